@@ -1,0 +1,185 @@
+/* The C API of Calipers, and its only binary interface.
+ *
+ * An operator is called in two phases. calipers_plan_<operator> checks the arguments and plans the
+ * work without touching any data; calipers_run then computes, and allocates nothing.
+ */
+#ifndef CALIPERS_CALIPERS_H_
+#define CALIPERS_CALIPERS_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define CALIPERS_API __attribute__((visibility("default")))
+#define CALIPERS_MAX_RANK 16
+
+#ifdef __cplusplus
+extern "C" {
+/* In C any int may stand in an enum. This makes it so in C++, where we check the value. */
+#define CALIPERS_ENUM(name) enum name : int
+#else
+#define CALIPERS_ENUM(name) enum name
+#endif
+
+/* ---- Errors ---- */
+
+typedef CALIPERS_ENUM(calipers_status){
+    CALIPERS_OK = 0,
+    CALIPERS_NULL_POINTER = 1,
+    CALIPERS_BAD_DTYPE = 2,      /* the operator does not take this dtype */
+    CALIPERS_DTYPE_MISMATCH = 3, /* two tensors' dtypes do not go together */
+    CALIPERS_BAD_RANK = 4,       /* negative, or above CALIPERS_MAX_RANK */
+    CALIPERS_BAD_SHAPE = 5,
+    CALIPERS_BAD_VALUE = 6,
+    CALIPERS_OVERLAP = 7, /* an output shares memory with itself or another tensor */
+    CALIPERS_UNSUPPORTED = 8,
+    CALIPERS_WORKSPACE_TOO_SMALL = 9,
+    CALIPERS_OUT_OF_MEMORY = 10,
+    CALIPERS_DEVICE_ERROR = 11,
+    CALIPERS_INTERRUPTED = 12,
+    CALIPERS_INTERNAL_ERROR = 13,
+} calipers_status;
+
+/* The message of this thread's last failed call. It names the operator and the offending value. */
+CALIPERS_API const char* calipers_last_error(void);
+
+/* ---- Tensors ---- */
+
+typedef CALIPERS_ENUM(calipers_dtype){
+    CALIPERS_BOOL = 0,
+    CALIPERS_INT8 = 1,
+    CALIPERS_INT16 = 2,
+    CALIPERS_INT32 = 3,
+    CALIPERS_INT64 = 4,
+    CALIPERS_UINT8 = 5,
+    CALIPERS_UINT16 = 6,
+    CALIPERS_UINT32 = 7,
+    CALIPERS_UINT64 = 8,
+    CALIPERS_FLOAT16 = 9,
+    CALIPERS_BFLOAT16 = 10,
+    CALIPERS_FLOAT32 = 11,
+    CALIPERS_FLOAT64 = 12,
+    CALIPERS_COMPLEX64 = 13,
+    CALIPERS_COMPLEX128 = 14,
+    CALIPERS_FLOAT8_E4M3FN = 15,
+    CALIPERS_FLOAT8_E5M2 = 16,
+    CALIPERS_FLOAT8_E4M3FNUZ = 17,
+    CALIPERS_FLOAT8_E5M2FNUZ = 18,
+} calipers_dtype;
+
+/* "float32" and so on; NULL for a value that is no dtype. */
+CALIPERS_API const char* calipers_dtype_name(calipers_dtype dtype);
+
+typedef CALIPERS_ENUM(calipers_device_type){
+    CALIPERS_CPU = 0,
+    CALIPERS_CUDA = 1,
+} calipers_device_type;
+
+typedef struct calipers_device {
+  calipers_device_type type;
+  int32_t index;
+} calipers_device;
+
+/* A view of memory that the caller owns. */
+typedef struct calipers_tensor {
+  void* data; /* aligned to one real number of the dtype; may be NULL if the tensor is empty */
+  calipers_dtype dtype;
+  calipers_device device;
+  int32_t rank;
+  int64_t shape[CALIPERS_MAX_RANK];
+  int64_t strides[CALIPERS_MAX_RANK]; /* in elements, of either sign */
+} calipers_tensor;
+
+/* ---- Threads and instruction sets ---- */
+
+typedef void (*calipers_task)(void* argument, int64_t index);
+
+/* Where a plan runs on the CPU. NULL or all zeros means the library's own threads. */
+typedef struct calipers_context {
+  /* Calls task(argument, i) for each i in [0, count), in any order and on any threads, and returns
+   * when all have. count is at most `threads`. */
+  void (*parallel_for)(void* host, int64_t count, calipers_task task, void* argument);
+  void* host;
+  int32_t threads; /* 0 means calipers_num_threads() */
+} calipers_context;
+
+/* The default thread count of later plans. 0 restores the cores that the process may use. */
+CALIPERS_API calipers_status calipers_set_num_threads(int32_t threads);
+CALIPERS_API int32_t calipers_num_threads(void);
+
+/* The instruction sets that this machine can run, best first; NULL past the last. */
+CALIPERS_API const char* calipers_supported_instruction_set(int32_t index);
+/* Chooses the one that later plans use. The default is the best. */
+CALIPERS_API calipers_status calipers_set_instruction_set(const char* name);
+CALIPERS_API const char* calipers_instruction_set(void);
+
+/* Installs a process-wide check, or removes it with NULL. A long calipers_run calls it about ten
+ * times a second from the calling thread, and ends with CALIPERS_INTERRUPTED, its outputs
+ * unfinished, once it returns non-zero. */
+CALIPERS_API void calipers_set_interrupt_check(int (*check)(void));
+
+CALIPERS_API const char* calipers_version(void);
+
+/* ---- Plans ---- */
+
+typedef struct calipers_plan calipers_plan;
+
+CALIPERS_API size_t calipers_plan_workspace_size(const calipers_plan* plan);
+
+/* `workspace` needs no alignment and lies on the tensors' device; `stream` is ignored on the CPU.
+ */
+CALIPERS_API calipers_status calipers_run(const calipers_plan* plan, void* workspace, size_t bytes,
+                                          void* stream);
+
+/* Gives the plan new data: one pointer for each tensor parameter of the planning call, in order.
+ * The pointer for a tensor that was left out is ignored. On failure the old ones stay. */
+CALIPERS_API calipers_status calipers_plan_bind(calipers_plan* plan, void* const* data,
+                                                size_t count);
+
+CALIPERS_API void calipers_plan_destroy(calipers_plan* plan);
+
+/* ---- Distances ----
+ *
+ * Points are the rows of float16, bfloat16, float32 or float64 tensors. Leading dimensions are
+ * batches, which broadcast. All floating tensors of a call have one dtype. The calipers_infer_
+ * functions describe the contiguous output of an operator, leaving its data NULL.
+ */
+
+typedef CALIPERS_ENUM(calipers_metric_kind){
+    CALIPERS_MINKOWSKI = 0,
+} calipers_metric_kind;
+
+typedef struct calipers_metric {
+  calipers_metric_kind kind;
+  double p; /* for CALIPERS_MINKOWSKI: from 0 to infinity */
+} calipers_metric;
+
+/* x (..., m, d) and y (..., n, d) give out (..., m, n). A NULL y means x against itself. */
+CALIPERS_API calipers_status calipers_infer_cdist(const calipers_tensor* x,
+                                                  const calipers_tensor* y, calipers_tensor* out);
+CALIPERS_API calipers_status calipers_plan_cdist(const calipers_context* context,
+                                                 const calipers_tensor* x, const calipers_tensor* y,
+                                                 calipers_metric metric, const calipers_tensor* out,
+                                                 calipers_plan** plan);
+
+/* x (..., n, d) gives out (..., n (n - 1) / 2): the pairs i < j, row after row. */
+CALIPERS_API calipers_status calipers_infer_pdist(const calipers_tensor* x, calipers_tensor* out);
+CALIPERS_API calipers_status calipers_plan_pdist(const calipers_context* context,
+                                                 const calipers_tensor* x, calipers_metric metric,
+                                                 const calipers_tensor* out, calipers_plan** plan);
+
+/* `dist` is the forward result and `grad` its gradient. grad_x and grad_y have the shapes of x and
+ * y, and either may be NULL. With a NULL y, grad_x gets the whole gradient and grad_y is NULL. */
+CALIPERS_API calipers_status calipers_plan_cdist_backward(
+    const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
+    const calipers_tensor* y, calipers_metric metric, const calipers_tensor* dist,
+    const calipers_tensor* grad_x, const calipers_tensor* grad_y, calipers_plan** plan);
+CALIPERS_API calipers_status calipers_plan_pdist_backward(
+    const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
+    calipers_metric metric, const calipers_tensor* dist, const calipers_tensor* grad_x,
+    calipers_plan** plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* CALIPERS_CALIPERS_H_ */

@@ -1,0 +1,53 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
+find_package(Threads REQUIRED)
+
+# The error bounds count every rounding, so the compiler may not fuse operations on its own.
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+add_library(
+  calipers SHARED
+  capi/distance.cc
+  capi/library.cc
+  capi/plan.cc
+  capi/translate.cc
+  core/overlap.cc
+  core/plan.cc
+  core/tensor.cc
+  core/thread_pool.cc
+  cpu/instruction_sets.cc
+  ops/backends.cc
+  ops/cdist.cc
+  ops/pairs.cc
+  ops/pdist.cc)
+target_include_directories(calipers PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_definitions(calipers PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
+target_link_libraries(calipers PRIVATE Threads::Threads)
+set_target_properties(calipers PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+
+set(kernel_sources
+    cpu/backend.cc
+    cpu/distance/backward.cc
+    cpu/distance/blocks.cc
+    cpu/distance/forward.cc
+    cpu/distance/metric_kernels.cc
+    cpu/distance/pair_weights.cc
+    cpu/distance/product_form.cc
+    cpu/distance/tile_loop.cc)
+
+# Compiles the kernels into namespace calipers::cpu::<name>. Call it from the oldest instruction set
+# to the newest: of an inline function from a shared header the linker keeps the first copy, which
+# must run wherever any of its callers does.
+function(add_instruction_set name)
+  add_library(calipers_${name} OBJECT ${kernel_sources})
+  target_compile_definitions(calipers_${name} PRIVATE CALIPERS_ISA=${name})
+  target_compile_options(calipers_${name} PRIVATE ${ARGN})
+  target_link_libraries(calipers_${name} PRIVATE calipers_highway)
+  target_link_libraries(calipers PRIVATE calipers_${name})
+endfunction()
+
+add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 -march=x86-64-v3)
+  add_instruction_set(avx512 -march=x86-64-v4)
+endif()

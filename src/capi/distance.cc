@@ -1,0 +1,67 @@
+// The C API's distance operators.
+
+#include "capi/translate.h"
+#include "ops/cdist.h"
+#include "ops/pdist.h"
+
+using namespace calipers;
+using namespace calipers::capi;
+
+namespace {
+
+Metric ImportMetric(const calipers_metric& metric) {
+  return {ImportEnum<MetricKind>(metric.kind, kMetricKindCount, "metric"), metric.p};
+}
+
+}  // namespace
+
+calipers_status calipers_infer_cdist(const calipers_tensor* x, const calipers_tensor* y,
+                                     calipers_tensor* out) {
+  return Guard("cdist",
+               [&] { Export(InferCdist(Import(x, "x"), OptionalTensor(y, "y").get()), out); });
+}
+
+calipers_status calipers_plan_cdist(const calipers_context* context, const calipers_tensor* x,
+                                    const calipers_tensor* y, calipers_metric metric,
+                                    const calipers_tensor* out, calipers_plan** plan) {
+  return GuardPlan("cdist", plan, [&] {
+    return PlanCdist(Import(context), Import(x, "x"), OptionalTensor(y, "y").get(),
+                     ImportMetric(metric), Import(out, "out"));
+  });
+}
+
+calipers_status calipers_infer_pdist(const calipers_tensor* x, calipers_tensor* out) {
+  return Guard("pdist", [&] { Export(InferPdist(Import(x, "x")), out); });
+}
+
+calipers_status calipers_plan_pdist(const calipers_context* context, const calipers_tensor* x,
+                                    calipers_metric metric, const calipers_tensor* out,
+                                    calipers_plan** plan) {
+  return GuardPlan("pdist", plan, [&] {
+    return PlanPdist(Import(context), Import(x, "x"), ImportMetric(metric), Import(out, "out"));
+  });
+}
+
+calipers_status calipers_plan_cdist_backward(const calipers_context* context,
+                                             const calipers_tensor* grad, const calipers_tensor* x,
+                                             const calipers_tensor* y, calipers_metric metric,
+                                             const calipers_tensor* dist,
+                                             const calipers_tensor* grad_x,
+                                             const calipers_tensor* grad_y, calipers_plan** plan) {
+  return GuardPlan("cdist_backward", plan, [&] {
+    return PlanCdistBackward(Import(context), Import(grad, "grad"), Import(x, "x"),
+                             OptionalTensor(y, "y").get(), ImportMetric(metric),
+                             Import(dist, "dist"), OptionalTensor(grad_x, "grad_x").get(),
+                             OptionalTensor(grad_y, "grad_y").get());
+  });
+}
+
+calipers_status calipers_plan_pdist_backward(const calipers_context* context,
+                                             const calipers_tensor* grad, const calipers_tensor* x,
+                                             calipers_metric metric, const calipers_tensor* dist,
+                                             const calipers_tensor* grad_x, calipers_plan** plan) {
+  return GuardPlan("pdist_backward", plan, [&] {
+    return PlanPdistBackward(Import(context), Import(grad, "grad"), Import(x, "x"),
+                             ImportMetric(metric), Import(dist, "dist"), Import(grad_x, "grad_x"));
+  });
+}

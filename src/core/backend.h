@@ -1,0 +1,21 @@
+// The kernels of one device and instruction set.
+#pragma once
+
+#include <memory>
+
+#include "core/context.h"
+#include "core/distance_job.h"
+#include "core/kernel.h"
+
+namespace calipers {
+
+template <class Job>
+using KernelMaker = std::unique_ptr<Kernel> (*)(const Context& context, const Job& job);
+
+struct Backend {
+  const char* name;
+  KernelMaker<DistanceJob> distance;
+  KernelMaker<DistanceBackwardJob> distance_backward;
+};
+
+}  // namespace calipers

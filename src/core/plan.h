@@ -1,0 +1,46 @@
+// A kernel together with the tensors that it runs on.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/kernel.h"
+#include "core/tensor.h"
+
+namespace calipers {
+
+class Plan {
+ public:
+  // Null stands for an optional tensor that was left out.
+  using Tensors = std::initializer_list<const Tensor*>;
+
+  enum class Aliasing : uint8_t { kNone, kOutputMayBeInput };
+
+  // Checks the tensors' devices, pointers and overlap. Without a kernel, running does nothing.
+  Plan(Tensors inputs, Tensors outputs, Aliasing aliasing = Aliasing::kNone);
+
+  // The place of one of the plan's tensors among the kernel's pointers.
+  int PlaceOf(const Tensor& tensor) const;
+
+  void SetKernel(std::unique_ptr<Kernel> kernel);
+
+  size_t WorkspaceSize() const { return workspace_size_; }
+  void Bind(std::span<void* const> data);
+  void Run(void* workspace, size_t bytes, void* stream) const;
+
+ private:
+  using Operands = std::vector<std::optional<Tensor>>;
+
+  void CheckData(const Operands& operands) const;
+
+  Operands operands_;
+  size_t first_output_;
+  Aliasing aliasing_;
+  std::unique_ptr<Kernel> kernel_;
+  size_t workspace_size_ = 0;
+};
+
+}  // namespace calipers

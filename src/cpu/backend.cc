@@ -1,0 +1,27 @@
+// The kernels of one instruction set.
+
+#include "core/backend.h"
+
+#include "cpu/distance/backward.h"
+#include "cpu/distance/forward.h"
+#include "cpu/simd.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+#if HWY_TARGET <= HWY_AVX3
+constexpr const char* kName = "avx512";
+#elif HWY_TARGET == HWY_AVX2
+constexpr const char* kName = "avx2";
+#elif HWY_TARGET & HWY_ALL_NEON
+constexpr const char* kName = "neon";
+#else
+constexpr const char* kName = "baseline";
+#endif
+
+extern constexpr Backend kBackend = {
+    .name = kName,
+    .distance = MakeDistance,
+    .distance_backward = MakeDistanceBackward,
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,132 @@
+#include "cpu/distance/metric_kernels.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+namespace {
+
+// Below this p every power rounds to 1, and only the rescaled sum still sees the largest term.
+constexpr double kVanishingP = 0x1p-12;
+
+// Up to this distance, what a subnormal weight loses stays far below any normal gradient.
+constexpr double kDistanceOfHarmlessUnderflow = 1024;
+
+template <class T, class Metric>
+class KernelsOf final : public MetricKernels<T> {
+ public:
+  KernelsOf(const Metric& metric, double p, int64_t depth)
+      : MetricKernels<T>({Metric::kCost, Metric::kAdditive, Metric::kSumLeavesRange}),
+        metric_(metric),
+        p_(p),
+        // Even if every term was flushed to zero, such a sum lost under one rounding.
+        least_sum_(p < kVanishingP ? Limits::infinity()
+                                   : Limits::min() / Limits::epsilon() * 2 *
+                                         static_cast<T>(std::max<int64_t>(depth, 1))) {}
+
+  void SumStrip(const StripTask<T>& task) const override {
+    CALIPERS_ISA::SumStrip(Difference<Metric>{metric_}, task);
+  }
+
+  void SumPairs(const RowPair<T>& first, int rows, int columns, T* sums,
+                int64_t sums_stride) const override {
+    const auto each_pair = [&](const auto& sum_of) {
+      for (int j = 0; j < columns; ++j) {
+        for (int i = 0; i < rows; ++i) sums[i * sums_stride + j] = sum_of(i, j);
+      }
+    };
+    if (Metric::kCost < kHeavyCost && first.depth <= kSegmentDepth && first.x.template Holds<T>() &&
+        first.y.template Holds<T>()) {
+      const Rows<T> x{first.x.template As<T>(), first.x.row_stride};
+      const Rows<T> y{first.y.template As<T>(), first.y.row_stride};
+      const int depth = static_cast<int>(first.depth);
+      each_pair([&](int i, int j) { return SumShortPair(metric_, x[i], y[j], depth); });
+    } else {
+      each_pair([&](int i, int j) {
+        return SumPair<T>(metric_, {first.x.From(i), first.y.From(j), first.depth, first.scratch});
+      });
+    }
+  }
+
+  int Finish(const T* sums, int count, bool trust_zero, T* distances, int* doubts) const override {
+    const Tag<T> d;
+    const Metric metric = metric_;
+    const Vec<T> least = hn::Set(d, least_sum_);
+    int doubted = 0;
+    ForEachVector<T>(count, [&](int64_t j, auto lanes) {
+      const Vec<T> sum = LoadUpTo(d, sums + j, lanes);
+      StoreUpTo(metric.Finish(sum), d, distances + j, lanes);
+      if constexpr (Metric::kSumLeavesRange) {
+        auto doubt = hn::AndNot(hn::And(sum >= least, sum <= hn::Set(d, Limits::max())),
+                                hn::FirstN(d, lanes));
+        if (HWY_LIKELY(hn::AllFalse(d, doubt))) return;
+        if (trust_zero) doubt = hn::AndNot(sum == hn::Zero(d), doubt);
+        ForEachTrue(d, doubt, [&](int lane) { doubts[doubted++] = static_cast<int>(j) + lane; });
+      }
+    });
+    return doubted;
+  }
+
+  T Distance(const RowPair<T>& pair) const override {
+    const T sum = SumPair(metric_, pair);
+    if (!Metric::kSumLeavesRange || (sum >= least_sum_ && sum <= Limits::max())) {
+      return hn::GetLane(metric_.Finish(hn::Set(hn::CappedTag<T, 1>(), sum)));
+    }
+    const RescaledNorm<T> norm(pair, p_);
+    return static_cast<T>(norm.largest * norm.factor);
+  }
+
+  bool Weigh(const T* grad, const T* dist, int count, T least, T* weights,
+             T* scales) const override {
+    const Tag<T> d;
+    const Vec<T> zero = hn::Zero(d);
+    const Vec<T> largest = hn::Set(d, 1 / Limits::min());  // Its reciprocal is still normal.
+    auto unsafe = hn::MaskFalse(d);
+    ForEachVector<T>(count, [&](int64_t j, auto lanes) {
+      const Vec<T> g = LoadUpTo(d, grad + j, lanes);
+      const Vec<T> distance = LoadUpTo(d, dist + j, lanes);
+      const auto [weight, scale] = metric_.Weigh(g, distance);
+      StoreUpTo(weight, d, weights + j, lanes);
+      if constexpr (Metric::kSlopeHasScale) StoreUpTo(scale, d, scales + j, lanes);
+      if constexpr (Metric::kSumLeavesRange) {
+        const auto tiny = hn::And(distance > zero, distance < hn::Set(d, least));
+        unsafe = hn::Or(unsafe, hn::Or(tiny, distance > largest));
+      }
+      if constexpr (std::is_same_v<Metric, math::Euclidean>) {
+        const Vec<T> size = hn::Abs(weight);
+        const auto lost = hn::And(hn::And(size < hn::Set(d, Limits::min()), g != zero),
+                                  distance > hn::Set(d, kDistanceOfHarmlessUnderflow));
+        unsafe = hn::Or(unsafe, hn::Or(lost, size > hn::Set(d, Limits::max())));
+      }
+    });
+    return hn::AllFalse(d, unsafe);
+  }
+
+  void Backpropagate(const GradientTask<T>& task) const override {
+    if (task.grad_y != nullptr) {
+      BackpropagateTile<true>(metric_, task);
+    } else {
+      BackpropagateTile<false>(metric_, task);
+    }
+  }
+
+ private:
+  using Limits = std::numeric_limits<T>;
+
+  Metric metric_;
+  double p_;
+  T least_sum_;
+};
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<const MetricKernels<T>> MetricKernels<T>::Make(Formula formula, double p,
+                                                               int64_t depth) {
+  return math::VisitMetric<T>(
+      formula, p, [&]<class Metric>(const Metric& metric) -> std::unique_ptr<const MetricKernels> {
+        return std::make_unique<KernelsOf<T, Metric>>(metric, p, depth);
+      });
+}
+
+template class MetricKernels<float>;
+template class MetricKernels<double>;
+
+}  // namespace calipers::cpu::CALIPERS_ISA

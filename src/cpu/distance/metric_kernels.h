@@ -1,0 +1,55 @@
+// All the code that depends on the metric, behind one interface, so that the loops around it are
+// compiled once for each float type.
+#pragma once
+
+#include <memory>
+
+#include "core/metric.h"
+#include "cpu/distance/register_tiles.h"
+#include "cpu/distance/single_pair.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+struct MetricTraits {
+  int cost;
+  bool additive;
+  bool sum_leaves_range;
+};
+
+template <class T>
+class MetricKernels {
+ public:
+  // `depth` is the number of columns.
+  static std::unique_ptr<const MetricKernels> Make(Formula formula, double p, int64_t depth);
+
+  explicit MetricKernels(const MetricTraits& traits) : traits_(traits) {}
+  virtual ~MetricKernels() = default;
+
+  const MetricTraits& traits() const { return traits_; }
+
+  virtual void SumStrip(const StripTask<T>& task) const = 0;
+
+  // The sums of the first `rows` rows of first.x against the first `columns` rows of first.y.
+  virtual void SumPairs(const RowPair<T>& first, int rows, int columns, T* sums,
+                        int64_t sums_stride) const = 0;
+
+  // Turns sums into distances, maybe in place. A sum that may have left the range, and a NaN, are
+  // in doubt: their places go to `doubts`, and their number is returned.
+  virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
+                     int* doubts) const = 0;
+
+  // Right at any scale.
+  virtual T Distance(const RowPair<T>& pair) const = 0;
+
+  // Fills part of a row of a GradientTask. False if a pair needs a rescaled gradient: its
+  // distance is infinite or positive but under `least`, or its weight left the range.
+  virtual bool Weigh(const T* grad, const T* dist, int count, T least, T* weights,
+                     T* scales) const = 0;
+
+  virtual void Backpropagate(const GradientTask<T>& task) const = 0;
+
+ private:
+  MetricTraits traits_;
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

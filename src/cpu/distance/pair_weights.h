@@ -1,0 +1,57 @@
+// Turns one tile of incoming gradients and distances into the weights of its pairs.
+#pragma once
+
+#include "cpu/distance/finisher.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+template <class T>
+struct GradientKernels {
+  explicit GradientKernels(const Pairs& pairs);
+
+  std::unique_ptr<const MetricKernels<T>> usual;
+  // For tiles with distances or weights at the ends of the range; null if there can be none.
+  std::unique_ptr<const MetricKernels<T>> rescaled;
+};
+
+template <class T>
+class PairWeights final : Epilogue<T> {
+ public:
+  // A distance rounded to 16 bits equals no coordinate's difference, and a large p magnifies its
+  // error, so most metrics measure the pairs again.
+  static bool Remeasures(const Pairs& pairs) { return pairs.dtype != kDTypeOf<T> && pairs.p > 2; }
+
+  PairWeights(const DistanceBackwardJob& job, const GradientKernels<T>& kernels, Arena& arena,
+              Interrupt& interrupt);
+
+  // Returns the kernels that the weights are meant for. Rows are padded to kGradientRows. In an
+  // `upper` block only the pairs above the diagonal have weight.
+  const MetricKernels<T>& Load(const Pointers& data, int64_t batch, const Block& block);
+
+  const T* weights() const { return weights_; }
+  const T* scales() const { return scales_; }
+
+ private:
+  Rows<T> FetchPairs(const Pointers& data, const MatrixLayout& layout, T* scratch) const;
+  Rows<T> FetchGradients(const Pointers& data);
+  Rows<T> FetchDistances(const Pointers& data);
+  bool Take(const Strip<T>& strip) override;
+  bool WeighRow(const MetricKernels<T>& kernels, int row, const T* grad, const T* dist);
+  void WeighRescaled(Rows<T> grad, Rows<T> dist);
+
+  const DistanceBackwardJob& job_;
+  const Pairs& pairs_;
+  const GradientKernels<T>& kernels_;
+  T least_distance_;  // Below it, a saved distance has lost digits.
+  TileLoop<T> loop_;
+  Finisher<T> finisher_;
+  T* grad_;
+  T* dist_;
+  T* weights_;
+  T* scales_;
+
+  int64_t batch_ = 0;
+  Block block_{};
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,100 @@
+// The direct form for one pair of rows, with lanes across columns. Nothing is packed, and the
+// result depends on the values of the two rows alone.
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/distance/blocks.h"
+#include "cpu/distance/tuning.h"
+#include "math/metrics.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+template <class T>
+struct RowPair {
+  Matrix x, y;  // The pair is their first rows.
+  int64_t depth;
+  T* scratch;  // Room for a segment of each row.
+};
+
+template <class T, class Metric>
+HWY_INLINE Vec<T> SumSegment(const Metric& metric, const T* x, const T* y, int depth) {
+  constexpr int kSums = 4;
+  const Tag<T> d;
+  Vec<T> sum = hn::Zero(d);
+  int k = 0;
+  if (depth >= kSums * kLanes<T>) {
+    Vec<T> sums[kSums] = {sum, sum, sum, sum};
+    for (; k + kSums * kLanes<T> <= depth; k += kSums * kLanes<T>) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kSums; ++v) {
+        const int at = k + v * kLanes<T>;
+        sums[v] = metric.Step(sums[v], hn::LoadU(d, x + at) - hn::LoadU(d, y + at));
+      }
+    }
+    sum = math::Combine<Metric>(math::Combine<Metric>(sums[0], sums[1]),
+                                math::Combine<Metric>(sums[2], sums[3]));
+  }
+  ForEachVector<T>(depth - k, [&](int64_t at, auto count) {
+    sum = metric.Step(sum, LoadUpTo(d, x + k + at, count) - LoadUpTo(d, y + k + at, count));
+  });
+  return sum;
+}
+
+template <class Metric, class T>
+HWY_INLINE T CombineLanes(Vec<T> sums) {
+  if constexpr (Metric::kAdditive) {
+    return hn::ReduceSum(Tag<T>(), sums);
+  } else {
+    const hn::RebindToSigned<Tag<T>> bits;
+    return hwy::BitCastScalar<T>(hn::ReduceMax(bits, hn::BitCast(bits, sums)));
+  }
+}
+
+// For rows of at most kSegmentDepth columns.
+template <class T, class Metric>
+HWY_INLINE T SumShortPair(const Metric& metric, const T* x, const T* y, int depth) {
+  if constexpr (std::is_same_v<Metric, math::Manhattan>) {
+    // Box matchers depend on the ties of a sum from left to right.
+    if (depth <= 4) {
+      T sum = 0;
+      for (int k = 0; k < depth; ++k) sum += std::abs(x[k] - y[k]);
+      return sum;
+    }
+  }
+  return CombineLanes<Metric, T>(SumSegment(metric, x, y, depth));
+}
+
+template <class T, class Metric>
+HWY_NOINLINE T SumPair(const Metric metric, const RowPair<T>& pair) {
+  Vec<T> total = hn::Zero(Tag<T>());
+  Vec<T> error = total;
+  for (int64_t k = 0; k < pair.depth; k += kSegmentDepth) {
+    const int depth = static_cast<int>(std::min<int64_t>(pair.depth - k, kSegmentDepth));
+    const T sum = SumShortPair(metric, FetchRow(pair.x.From(0, k), depth, pair.scratch),
+                               FetchRow(pair.y.From(0, k), depth, pair.scratch + depth), depth);
+    if (depth == pair.depth) return sum;
+    if constexpr (Metric::kAdditive) {
+      math::AddCompensated(hn::Set(Tag<T>(), sum), total, error);
+    } else {
+      total = math::Combine<Metric>(hn::Set(Tag<T>(), sum), total);
+    }
+  }
+  return hn::GetLane(total + error);
+}
+
+// A p-norm as the largest difference times a factor in [1, d^(1/p)], neither of which leaves the
+// range early.
+template <class T>
+struct RescaledNorm {
+  RescaledNorm(const RowPair<T>& pair, double p) : largest(SumPair(math::Chebyshev{}, pair)) {
+    if (!(largest > 0 && largest <= std::numeric_limits<T>::max())) return;
+    const math::RescaledPower<T> terms{{}, math::Power<T>(p), largest};
+    factor = std::pow(double{SumPair(terms, pair)}, 1 / p);
+  }
+
+  T largest;
+  double factor = 1;
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

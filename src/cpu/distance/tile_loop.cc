@@ -1,0 +1,136 @@
+#include "cpu/distance/tile_loop.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+static_assert(kBlockRows <= 64 * kStripRows, "a block's strips are the bits of a StripSet");
+
+template <class T>
+TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, int64_t depth,
+                      Arena& arena, Interrupt& interrupt)
+    : kernels_(kernels),
+      interrupt_(interrupt),
+      route_(tiling.route),
+      depth_(depth),
+      // The extra vector keeps a column of sums out of a single cache set.
+      stride_(RoundUp(tiling.columns, kPanelWidth<T>) + kLanes<T>),
+      keeps_sums_(tiling.keeps_sums || (route_ != Route::kPairs && depth > kChunkDepth)) {
+  const int64_t block_size = RoundUp(tiling.rows, kStripRows) * stride_;
+  sums_ = arena.Take<T>(keeps_sums_ ? block_size : kStripRows * stride_);
+  pair_scratch_ = arena.Take<T>(2 * std::min<int64_t>(depth, kSegmentDepth));
+  if (route_ == Route::kPairs) return;
+  x_strip_ = arena.Take<T>(int64_t{kStripRows} * kChunkDepth);
+  panels_ = arena.Take<T>(std::min<int64_t>(depth, kChunkDepth) * stride_);
+  if (kernels.traits().additive && depth > int64_t{kChunksPerFold} * kChunkDepth) {
+    totals_ = arena.Take<T>(block_size);
+    errors_ = arena.Take<T>(block_size);
+  }
+  if (route_ == Route::kProduct) product_.emplace(arena, depth, tiling.rows, tiling.columns);
+}
+
+template <class T>
+void TileLoop<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
+  x_ = x;
+  y_ = y;
+  packed_.reset();
+  centred_ = product_ && product_->ChooseCentre(x, m, y, n, PairsPerRepair());
+}
+
+template <class T>
+void TileLoop<T>::Run(const Block& block, Epilogue<T>& epilogue) {
+  if (route_ == Route::kPairs) return SumPairs(block, epilogue);
+  StripSet strips = ~StripSet{0};
+  if (centred_) strips = SumPanels(block, strips, &*product_, epilogue);
+  if (strips != 0) SumPanels(block, strips, nullptr, epilogue);
+}
+
+template <class T>
+void TileLoop<T>::SumPairs(const Block& block, Epilogue<T>& epilogue) {
+  for (int row = 0; row < block.rows; row += kStripRows) {
+    const int rows = std::min(block.rows - row, kStripRows);
+    const int begin = block.FirstColumn(row);
+    if (begin == block.columns) return;
+    kernels_.SumPairs(Pair(block.i + row, block.j + begin), rows, block.columns - begin,
+                      SumsOf(row) + begin, stride_);
+    epilogue.Take({row, rows, SumsOf(row), stride_, nullptr});
+  }
+}
+
+template <class T>
+typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripSet strips,
+                                                      ProductForm<T>* product,
+                                                      Epilogue<T>& epilogue) {
+  StripSet refused = 0;
+  for (int64_t k = 0, chunk = 0; k < depth_; k += kChunkDepth, ++chunk) {
+    if (k > 0 && interrupt_.Requested()) return 0;
+    const int depth = static_cast<int>(std::min<int64_t>(depth_ - k, kChunkDepth));
+    const bool last = k + depth == depth_;
+    const int64_t since_fold = totals_ ? chunk % kChunksPerFold : chunk;
+    PackPanels(block, k, depth, product);
+    for (int row = 0; row < block.rows; row += kStripRows) {
+      const StripSet strip = StripSet{1} << (row / kStripRows);
+      if ((strips & strip) == 0 || block.FirstColumn(row) == block.columns) continue;
+      const int rows = std::min(block.rows - row, kStripRows);
+      const int begin = block.FirstColumn(row) / kPanelWidth<T> * kPanelWidth<T>;
+      StripTask<T> task = {Fetch(x_.From(block.i + row, k), rows, depth, x_strip_, kChunkDepth),
+                           rows,
+                           panels_,
+                           begin,
+                           block.columns,
+                           depth,
+                           SumsOf(row),
+                           stride_,
+                           since_fold > 0};
+      if (product) {
+        product->CentreRows(task.x, row, rows, k, depth, x_strip_, kChunkDepth);
+        task.x = {x_strip_, kChunkDepth};
+        product->SumStrip(task);
+      } else {
+        kernels_.SumStrip(task);
+      }
+      if (totals_ && (last || since_fold == kChunksPerFold - 1)) {
+        for (int i = 0; i < rows; ++i) {
+          Fold(row + i, begin, block.columns, chunk < kChunksPerFold, last);
+        }
+      }
+      if (last && !epilogue.Take({row, rows, task.sums, stride_, product})) refused |= strip;
+    }
+  }
+  return refused;
+}
+
+template <class T>
+void TileLoop<T>::PackPanels(const Block& block, int64_t k, int depth, ProductForm<T>* product) {
+  const PanelContents contents = {block.j, block.columns, product != nullptr};
+  if (depth == depth_ && packed_ == contents) return;
+  packed_ = contents;
+  for (int j = 0; j < block.columns; j += kPanelWidth<T>) {
+    T* const panel = panels_ + int64_t{j} * depth;
+    const int width = std::min(block.columns - j, kPanelWidth<T>);
+    // Stale lanes could hold subnormals, which are slow.
+    if (width < kPanelWidth<T>) std::fill_n(panel, kPanelWidth<T> * depth, T{0});
+    CopyBlock(y_.From(block.j + j, k).Transposed(), Matrix::Of(panel, kPanelWidth<T>), depth,
+              width);
+  }
+  if (product) product->CentrePanels(panels_, block.columns, k, depth);
+}
+
+template <class T>
+void TileLoop<T>::Fold(int row, int begin, int end, bool first, bool last) {
+  const Tag<T> d;
+  for (int64_t at = row * stride_ + begin; at < row * stride_ + end; at += kLanes<T>) {
+    Vec<T> total = first ? hn::Zero(d) : hn::Load(d, totals_ + at);
+    Vec<T> error = first ? hn::Zero(d) : hn::Load(d, errors_ + at);
+    math::AddCompensated(hn::Load(d, sums_ + at), total, error);
+    if (last) {
+      hn::Store(total + error, d, sums_ + at);
+    } else {
+      hn::Store(total, d, totals_ + at);
+      hn::Store(error, d, errors_ + at);
+    }
+  }
+}
+
+template class TileLoop<float>;
+template class TileLoop<double>;
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,116 @@
+// The loop under every distance operator. It sums a block of pairs, a strip of rows at a time, and
+// hands each strip to an epilogue while it is in L1. Its scratch does not grow with the sets.
+#pragma once
+
+#include <optional>
+
+#include "core/interrupt.h"
+#include "core/workspace.h"
+#include "cpu/distance/metric_kernels.h"
+#include "cpu/distance/product_form.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+enum class Route : uint8_t {
+  kPairs,    // Pair by pair, with nothing packed: for tiny calls, and for very few rows of x.
+  kDirect,   // Packed panels, and differences.
+  kProduct,  // Packed panels, and the product form for the batches whose points allow it.
+};
+
+struct Tiling {
+  Route route;
+  int rows, columns;  // The largest block.
+  bool keeps_sums;    // The whole block's sums outlive their strips.
+};
+
+// Rows [i, i + rows) of x against rows [j, j + columns) of y.
+struct Block {
+  int64_t i, j;
+  int rows, columns;
+  bool upper = false;  // Only the pairs on and above the diagonal are needed.
+
+  // The first needed column of a row, both counted within the block.
+  int FirstColumn(int row) const {
+    return upper ? static_cast<int>(std::clamp<int64_t>(i + row - j, 0, columns)) : 0;
+  }
+};
+
+template <class T>
+struct Strip {
+  int row, rows;  // Within the block.
+  T* sums;        // Aligned and padded to whole vectors; the epilogue may overwrite them.
+  int64_t stride;
+  const ProductForm<T>* product;  // If set, the sums are its dot products.
+};
+
+template <class T>
+class Epilogue {
+ public:
+  // Returning false asks for a strip of dot products again, in the direct form.
+  virtual bool Take(const Strip<T>& strip) = 0;
+
+ protected:
+  ~Epilogue() = default;
+};
+
+template <class T>
+class TileLoop {
+ public:
+  TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, int64_t depth, Arena& arena,
+           Interrupt& interrupt);
+
+  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n);
+
+  // After an interrupt some strips may be left out.
+  void Run(const Block& block, Epilogue<T>& epilogue);
+
+  RowPair<T> Pair(int64_t i, int64_t j) const {
+    return {x_.From(i), y_.From(j), depth_, pair_scratch_};
+  }
+
+  // Where one pair in fewer than this many cancels, the direct form is the faster.
+  int PairsPerRepair() const {
+    return x_.Holds<T>() && y_.Holds<T>() ? kPairsPerRepair : kPairsPerCopiedRepair;
+  }
+
+  // The last block's sums, if the tiling keeps them.
+  Matrix sums() const { return Matrix::Of(sums_, stride_); }
+
+ private:
+  using StripSet = uint64_t;
+
+  struct PanelContents {
+    int64_t j;
+    int columns;
+    bool centred;
+    bool operator==(const PanelContents&) const = default;
+  };
+
+  void SumPairs(const Block& block, Epilogue<T>& epilogue);
+  // Returns the strips that the epilogue refused.
+  StripSet SumPanels(const Block& block, StripSet strips, ProductForm<T>* product,
+                     Epilogue<T>& epilogue);
+  void PackPanels(const Block& block, int64_t k, int depth, ProductForm<T>* product);
+  void Fold(int row, int begin, int end, bool first, bool last);
+  T* SumsOf(int row) const { return keeps_sums_ ? sums_ + row * stride_ : sums_; }
+
+  const MetricKernels<T>& kernels_;
+  Interrupt& interrupt_;
+  Route route_;
+  int64_t depth_;
+  int64_t stride_;
+  bool keeps_sums_;
+  T* sums_;
+  T* pair_scratch_;
+  T* x_strip_ = nullptr;
+  T* panels_ = nullptr;
+  T* totals_ = nullptr;  // With errors_, the compensated sums of very long rows.
+  T* errors_ = nullptr;
+  std::optional<ProductForm<T>> product_;
+
+  Matrix x_, y_;
+  bool centred_ = false;
+  std::optional<PanelContents> packed_;
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

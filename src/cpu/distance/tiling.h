@@ -1,0 +1,85 @@
+// Chooses the route, the blocks and the number of threads for a set of pairs.
+#pragma once
+
+#include <algorithm>
+
+#include "core/context.h"
+#include "cpu/distance/tile_loop.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+inline double WorkOfPair(const Pairs& pairs, int cost) {
+  return static_cast<double>(pairs.d) * cost + kPairWork;
+}
+
+inline double WorkOf(const Pairs& pairs, int cost) {
+  // Reading a row from memory costs about as much as pairing it with this many others.
+  constexpr double kPairsPerRead = 8;
+  const auto m = static_cast<double>(pairs.m);
+  const auto n = static_cast<double>(pairs.n);
+  const double count = (pairs.pairing == Pairing::kCross ? m : m / 2) * n + kPairsPerRead * (m + n);
+  return static_cast<double>(pairs.batches()) * (count * WorkOfPair(pairs, cost) + kWorkPerBatch);
+}
+
+inline int WorkersFor(const Context& context, double work, int64_t tasks) {
+  const double most = static_cast<double>(std::min<int64_t>(context.threads, tasks));
+  return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, std::max(most, 1.0)));
+}
+
+// The tasks to take at a time, so that tiny ones do not queue up on the counter.
+inline int64_t GrainFor(double work, int64_t tasks) {
+  return static_cast<int64_t>(std::max(kWorkPerBlock / work * static_cast<double>(tasks), 1.0));
+}
+
+template <class T>
+Route ChooseRoute(const Pairs& pairs, int cost) {
+  if (pairs.d == 0) return Route::kPairs;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double singly = real(pairs.m) * real(pairs.n) *
+                        (real(CeilDiv(pairs.d, kLanes<T>)) * (cost + 1) / 2 + kCyclesPerPair);
+  const double packed = kCyclesPerPackedBlock +
+                        real(pairs.n) * real(pairs.d) * kCyclesPerPackedValue +
+                        real(RoundUp(pairs.m, cost >= kHeavyCost ? 1 : kStripRows)) *
+                            real(CeilDiv(pairs.n, kLanes<T>)) * real(pairs.d) * cost / 2;
+  if (singly < packed) return Route::kPairs;
+  return ProductForm<T>::Suits(pairs) ? Route::kProduct : Route::kDirect;
+}
+
+// The largest blocks that fit the caches and give each thread several.
+template <class T>
+Tiling ChooseTiling(const Context& context, const Pairs& pairs, int cost, bool keeps_sums) {
+  const Route route = ChooseRoute<T>(pairs, cost);
+  const bool packed = route != Route::kPairs;
+  const int64_t row_unit = packed ? kStripRows : 1;
+  const int64_t column_unit = packed ? kPanelWidth<T> : 1;
+  const bool wide = pairs.d <= kShortRowDepth && !keeps_sums;
+  const auto even_share = [](int64_t count, int64_t most, int64_t unit) {
+    return std::min(count, RoundUp(CeilDiv(count, CeilDiv(count, most)), unit));
+  };
+  int64_t rows = even_share(pairs.m, kBlockRows, row_unit);
+  int64_t columns = even_share(
+      pairs.n, (wide ? kShortRowBlockBytes : kBlockRowBytes) / int64_t{sizeof(T)}, column_unit);
+
+  // Which strips leave the product form depends on the blocks.
+  const int64_t wanted = route == Route::kProduct ? kProductBlocks
+                         : context.threads == 1   ? 1
+                                                  : int64_t{kBlocksPerThread} * context.threads;
+  const int64_t least_rows = route == Route::kProduct ? kMinProductRows : 2 * row_unit;
+  for (;;) {
+    const double work = static_cast<double>(rows * columns) * WorkOfPair(pairs, cost);
+    const int64_t blocks = pairs.batches() * CeilDiv(pairs.m, rows) * CeilDiv(pairs.n, columns);
+    if (work < 2 * kWorkPerBlock || (blocks >= wanted && (packed || work < kMaxWorkPerBlock)))
+      break;
+    // Each block packs its rows of y, which is the dearer side, so columns are split first.
+    if (columns > column_unit && (columns >= rows || rows < least_rows)) {
+      columns = RoundUp(CeilDiv(columns, 2), column_unit);
+    } else if (rows >= least_rows) {
+      rows = RoundUp(CeilDiv(rows, 2), row_unit);
+    } else {
+      break;
+    }
+  }
+  return {route, static_cast<int>(rows), static_cast<int>(columns), keeps_sums};
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,80 @@
+// The sizes and thresholds of the distance kernels. Work is counted in Euclidean terms; a term is
+// one coordinate of one pair.
+#pragma once
+
+#include "cpu/simd.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+// ---- Set by the error bounds (docs/accuracy.md) ----
+
+inline constexpr int kRunDepth = 64;           // Terms summed in a register.
+inline constexpr int kChunkDepth = 128;        // Columns packed at a time.
+inline constexpr int kChunksPerFold = 6;       // Chunks added plainly, before compensation.
+inline constexpr int kSegmentDepth = 1024;     // Columns of a single pair, over 4 vectors of sums.
+inline constexpr int kGradientTile = 128;      // Rows of each set in a backward tile.
+inline constexpr int kPlainGradientSums = 32;  // Backward tiles added plainly.
+inline constexpr double kProductGuard = 0.25;  // The least D^2 / (|x|^2 + |y|^2) to be trusted.
+inline constexpr int kMaxProductDepthFloat64 = 16384;  // Its norms have no wider type.
+
+// ---- Set by the registers ----
+
+// Forward: 24 sums of 32 registers, or 12 of 16.
+inline constexpr int kStripRows = 6;
+inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
+template <class T>
+inline constexpr int kPanelWidth = kPanelVectors * kLanes<T>;
+
+// Backward holds x and its gradient, so half as many pairs fit.
+inline constexpr int kGradientRows = 4;
+inline constexpr int kGradientVectors = kHas32Registers ? 2 : 1;
+
+// From this cost on a step needs the registers itself, and tiles take one row at a time.
+inline constexpr int kHeavyCost = 8;
+
+// ---- Set by the caches ----
+
+// A block's packed x, packed y and sums take about 0.5 MB of L2.
+inline constexpr int kBlockRows = 40 * kStripRows;
+inline constexpr int kBlockRowBytes = 1024;
+// Short rows are bound by stores, which like long runs; a strip of sums still fits L1.
+inline constexpr int kShortRowDepth = 16;
+inline constexpr int kShortRowBlockBytes = 4096;
+// A backward tile's y and its gradient take 32 KB of L1.
+inline constexpr int kGradientPanelBytes = 128;
+
+// ---- Measured on the machine of docs/performance.md ----
+
+// What finishing and storing a pair costs.
+inline constexpr int kPairWork = 12;
+// What turning to another batch costs.
+inline constexpr int kWorkPerBatch = 5000;
+// A thread must get about 5 us of work to repay waking it.
+inline constexpr double kWorkPerThread = 400e3;
+// Blocks are split for more threads only while they keep this much.
+inline constexpr double kWorkPerBlock = 300e3;
+inline constexpr int kBlocksPerThread = 4;
+// Single pairs are interrupted only between blocks, which therefore last a few milliseconds.
+inline constexpr double kMaxWorkPerBlock = 100e6;
+// Where the split decides roundings it must not follow the thread count, and aims at these.
+inline constexpr int kProductBlocks = 16;
+inline constexpr int kGradientLanes = 32;
+
+// Cycles, for choosing between single pairs and packed panels.
+inline constexpr double kCyclesPerPair = 12;
+inline constexpr double kCyclesPerPackedValue = 0.35;
+inline constexpr double kCyclesPerPackedBlock = 150;
+
+// Below this much work a pair is computed again sooner than mirrored.
+inline constexpr int kMinMirrorWork = 12;
+
+// Centring and norms repay themselves from here on.
+inline constexpr int kMinProductDepth = 64;
+inline constexpr int kMinProductRows = 128;
+inline constexpr int kCentreSamples = 31;
+// Where more than one pair in this many fails the guard, the direct form beats single repairs.
+// Rows that must be gathered or converted first make a repair dearer.
+inline constexpr int kPairsPerRepair = 5;
+inline constexpr int kPairsPerCopiedRepair = 16;
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,57 @@
+#include "cpu/instruction_sets.h"
+
+#include <atomic>
+
+#include "core/error.h"
+
+namespace calipers::cpu {
+
+// backend.cc defines one for each add_instruction_set in CMakeLists.txt.
+namespace baseline {
+extern const Backend kBackend;
+}
+namespace avx2 {
+extern const Backend kBackend;
+}
+namespace avx512 {
+extern const Backend kBackend;
+}
+
+namespace {
+
+std::atomic<const Backend*> chosen = nullptr;
+
+}  // namespace
+
+std::span<const Backend* const> SupportedBackends() {
+#ifdef __x86_64__
+  static constexpr std::array kAll = {&avx512::kBackend, &avx2::kBackend, &baseline::kBackend};
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  return std::span(kAll).last(!has_avx2 ? 1 : !has_avx512 ? 2 : 3);
+#else
+  static constexpr std::array kAll = {&baseline::kBackend};
+  return kAll;
+#endif
+}
+
+const Backend& ActiveBackend() {
+  const Backend* backend = chosen;
+  return backend ? *backend : *SupportedBackends().front();
+}
+
+void ActivateBackend(std::string_view name) {
+  std::string names;
+  for (const Backend* backend : SupportedBackends()) {
+    if (name == backend->name) {
+      chosen = backend;
+      return;
+    }
+    names.append(names.empty() ? "" : ", ").append(backend->name);
+  }
+  Fail(Status::kUnsupported, "this machine runs ", names, ", but not '", name, "'");
+}
+
+}  // namespace calipers::cpu

@@ -1,0 +1,125 @@
+// Highway for the instruction set that this file is being compiled for. Everything that includes it
+// lives in namespace calipers::cpu::CALIPERS_ISA.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <bit>
+#include <cstdint>
+#include <numbers>
+#include <type_traits>
+
+#include "math/lanes.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+
+template <class T>
+using Vec = hn::Vec<Tag<T>>;
+
+template <class T>
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<T>()));
+
+inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
+
+// Calls body(first, count) for each vector's worth of [0, size). In all but the last call the count
+// is a constant, so that LoadUpTo and StoreUpTo become plain accesses.
+template <class T, class Body>
+HWY_INLINE void ForEachVector(int64_t size, const Body& body) {
+  int64_t first = 0;
+  for (; first + kLanes<T> <= size; first += kLanes<T>) {
+    body(first, std::integral_constant<int, kLanes<T>>());
+  }
+  if (first < size) body(first, static_cast<int>(size - first));
+}
+
+// The lanes past `count` are zero.
+template <class D, class Count>
+HWY_INLINE hn::Vec<D> LoadUpTo(D d, const hn::TFromD<D>* from, Count count) {
+  if constexpr (std::is_integral_v<Count>) {
+    return hn::LoadN(d, from, count);
+  } else {
+    return hn::LoadU(d, from);
+  }
+}
+
+template <class D, class Count>
+HWY_INLINE void StoreUpTo(hn::Vec<D> v, D d, hn::TFromD<D>* to, Count count) {
+  if constexpr (std::is_integral_v<Count>) {
+    hn::StoreN(v, d, to, count);
+  } else {
+    hn::StoreU(v, d, to);
+  }
+}
+
+// Calls body(lane) for each lane that is set, in order.
+template <class D, class Body>
+HWY_INLINE void ForEachTrue(D d, hn::Mask<D> mask, const Body& body) {
+  uint64_t bits = 0;
+  hn::StoreMaskBits(d, mask, reinterpret_cast<uint8_t*>(&bits));
+  for (; bits != 0; bits &= bits - 1) body(std::countr_zero(bits));
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA
+
+namespace calipers::math {
+
+template <class V>
+  requires requires { typename V::PrivateT; }
+struct Lanes<V> {
+  using D = hwy::HWY_NAMESPACE::DFromV<V>;
+  using Scalar = hwy::HWY_NAMESPACE::TFromD<D>;
+  using Signed = hwy::HWY_NAMESPACE::RebindToSigned<D>;
+  using Unsigned = hwy::HWY_NAMESPACE::RebindToUnsigned<D>;
+
+  static HWY_INLINE V Splat(Scalar value) { return Set(D(), value); }
+
+  static HWY_INLINE V Larger(V a, V b) {
+    return BitCast(D(), Max(BitCast(Signed(), a), BitCast(Signed(), b)));
+  }
+
+#if HWY_TARGET <= HWY_AVX3
+  static HWY_INLINE V Decompose(V v, V& exponent) {
+    // Capped, as the product may overflow. One instruction each, subnormals included.
+    exponent = Min(GetExponent(v * Splat(std::numbers::sqrt2_v<Scalar>)),
+                   Splat(std::numeric_limits<Scalar>::max_exponent));
+    return MulByFloorPow2(v, Neg(exponent));
+  }
+
+  static HWY_INLINE V Scale(V v, V exponent) { return MulByFloorPow2(v, exponent); }
+#else
+  static HWY_INLINE V Decompose(V v, V& exponent) {
+    const auto subnormal = v < Splat(std::numeric_limits<Scalar>::min());
+    const auto bits = BitCast(Unsigned(), IfThenElse(subnormal, v * Splat(kWholeShift), v));
+    // Measured from sqrt(1/2), the exponent field steps up where the mantissa passes sqrt(2).
+    const auto lowest = BitCast(Unsigned(), Splat(std::numbers::sqrt2_v<Scalar> / 2));
+    const auto shifted = bits + (BitCast(Unsigned(), Splat(1)) - lowest);
+    const auto field = ShiftRight<kMantissaBits>(shifted);
+    const V offset = IfThenElse(subnormal, Splat(kWholeShift + kBias + kMantissaBits),
+                                Splat(kWholeShift + kBias));
+    exponent = Or(BitCast(D(), field), Splat(kWholeShift)) - offset;
+    return BitCast(D(), shifted - ShiftLeft<kMantissaBits>(field) + lowest);
+  }
+
+  // In two halves, so that subnormal results and the top binade are reached.
+  static HWY_INLINE V Scale(V v, V exponent) {
+    const V clamped = Min(Max(exponent, Splat(2 - 2 * kBias)), Splat(2 * kBias));
+    const auto fields = BitCast(Unsigned(), clamped + Splat(kWholeShift + 2 * kBias));
+    const auto first = ShiftLeft<kMantissaBits>(ShiftRight<1>(fields));
+    const auto second = ShiftLeft<kMantissaBits>(fields) - first;
+    return v * BitCast(D(), first) * BitCast(D(), second);
+  }
+
+ private:
+  static constexpr int kMantissaBits = std::numeric_limits<Scalar>::digits - 1;
+  static constexpr int kBias = std::numeric_limits<Scalar>::max_exponent - 1;
+  // Added to a small whole number, it leaves that number in the low bits.
+  static constexpr auto kWholeShift = static_cast<Scalar>(uint64_t{1} << kMantissaBits);
+#endif
+};
+
+}  // namespace calipers::math

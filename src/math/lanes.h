@@ -1,0 +1,52 @@
+// The vocabulary that formulas are written in.
+//
+// A formula is a template on V: a SIMD vector, or one GPU thread's number. It uses V's operators,
+// Highway's names for the rest (Abs, MulAdd, IfThenElse ...), found by argument-dependent lookup,
+// and the traits below, which each back end specialises.
+#pragma once
+
+#include <limits>
+
+#define CALIPERS_INLINE [[gnu::always_inline]] inline
+
+namespace calipers::math {
+
+// Provides:
+//   Scalar                      float or double
+//   Splat(Scalar)
+//   Decompose(v, exponent)      m in [sqrt(1/2), sqrt(2)] with v = m 2^exponent, for finite v > 0
+//   Scale(v, exponent)          v 2^exponent, for any whole exponent and v near 1
+//   Larger(a, b)                the maximum of values with a clear sign bit; NaN wins
+template <class V>
+struct Lanes;
+
+template <class V>
+using ScalarOf = typename Lanes<V>::Scalar;
+
+template <class V>
+using LimitsOf = std::numeric_limits<ScalarOf<V>>;
+
+template <class V, class Number>
+CALIPERS_INLINE V Splat(Number value) {
+  return Lanes<V>::Splat(static_cast<ScalarOf<V>>(value));
+}
+
+// Horner's rule, from the highest coefficient down.
+template <class V, class... Rest>
+CALIPERS_INLINE V Polynomial(V x, double highest, Rest... rest) {
+  V result = Splat<V>(highest);
+  ((result = MulAdd(result, x, Splat<V>(rest))), ...);
+  return result;
+}
+
+// Adds `term` to `sum`, and what that rounded away to `error`. The total is sum + error.
+template <class V>
+CALIPERS_INLINE void AddCompensated(V term, V& sum, V& error) {
+  const V rounded = sum + term;
+  const V taken = rounded - sum;
+  const V lost = (sum - (rounded - taken)) + (term - taken);
+  error = error + IfThenElseZero(lost == lost, lost);  // NOLINT(misc-redundant-expression): NaN
+  sum = rounded;
+}
+
+}  // namespace calipers::math

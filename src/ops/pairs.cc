@@ -1,0 +1,93 @@
+#include "ops/pairs.h"
+
+#include "core/arithmetic.h"
+#include "core/error.h"
+
+namespace calipers {
+namespace {
+
+// A p-norm is within d^(1/p) of the largest term. Past these p that factor rounds to 1 for any d.
+constexpr double kInfinitePFloat32 = 0x1p30;
+constexpr double kInfinitePFloat64 = 0x1p59;
+
+Formula ChooseFormula(const Metric& metric, DType dtype) {
+  const double p = metric.p;
+  Require(p >= 0, Status::kBadValue, "p is ", p, ", but must be non-negative");
+  if (p == 0) return Formula::kCount;
+  if (p == 0.5) return Formula::kPowerHalf;
+  if (p == 1) return Formula::kManhattan;
+  if (p == 1.5) return Formula::kPowerThreeHalves;
+  if (p == 2) return Formula::kEuclidean;
+  if (p == 2.5) return Formula::kPowerFiveHalves;
+  if (p == 3) return Formula::kPowerThree;
+  if (p == 4) return Formula::kPowerFour;
+  const double infinite = dtype == DType::kFloat64 ? kInfinitePFloat64 : kInfinitePFloat32;
+  return p >= infinite ? Formula::kChebyshev : Formula::kAnyPower;
+}
+
+}  // namespace
+
+Dims CheckPoints(const Tensor& x, const Tensor& y) {
+  for (const Tensor* points : {&x, &y}) {
+    Require(points->rank() >= 2, Status::kBadShape, points->name, " has shape ", points->shape,
+            ", but needs at least 2 dimensions");
+    RequireArithmeticFloat(*points);
+  }
+  RequireSameDType(x, y);
+  Require(x.shape.FromBack(0) == y.shape.FromBack(0), Status::kBadShape, x.name, " has ",
+          x.shape.FromBack(0), " columns, but ", y.name, " has ", y.shape.FromBack(0));
+  return BroadcastShapes(x, y, 2);
+}
+
+void CheckLike(const Tensor& tensor, const Tensor& x, const Tensor& expected) {
+  RequireSameDType(tensor, x);
+  RequireShape(tensor, expected.shape);
+}
+
+PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, Pairing pairing,
+                           const Metric& metric)
+    : plan_(plan) {
+  pairs_.pairing = pairing;
+  pairs_.formula = ChooseFormula(metric, x.dtype);
+  pairs_.p = metric.p;
+  pairs_.dtype = x.dtype;
+  pairs_.m = x.shape.FromBack(1);
+  pairs_.n = y.shape.FromBack(1);
+  pairs_.d = x.shape.FromBack(0);
+
+  const auto gather_axes = [&](bool of_x, bool of_y) {
+    int64_t batches = 1;
+    for (int axis = std::max(x.rank(), y.rank()) - 3; axis >= 0; --axis) {
+      const int64_t x_size = x.BroadcastSize(axis + 2);
+      const int64_t y_size = y.BroadcastSize(axis + 2);
+      if ((x_size != 1) != of_x || (y_size != 1) != of_y) continue;
+      if (of_x != of_y && x_size * y_size == 0) {
+        (of_x ? pairs_.m : pairs_.n) = 0;  // No batches of one set are one batch of no points.
+        continue;
+      }
+      batch_axes_[pairs_.batch_shape.rank()] = axis;
+      pairs_.batch_shape.Append(of_x ? x_size : y_size);
+      batches = CheckedProduct(batches, of_x ? x_size : y_size);
+    }
+    return batches;
+  };
+  pairs_.shared_batches = gather_axes(true, true);
+  pairs_.x_batches = gather_axes(true, false);
+  pairs_.y_batches = gather_axes(false, true);
+  pairs_.x = LayoutOf(x);
+  pairs_.y = LayoutOf(y);
+}
+
+MatrixLayout PairsBuilder::LayoutOf(const Tensor& tensor, int matrix_rank) const {
+  MatrixLayout layout;
+  layout.operand = plan_.PlaceOf(tensor);
+  for (int i = 0; i < pairs_.batch_shape.rank(); ++i) {
+    layout.batch_strides.Append(tensor.BroadcastStride(batch_axes_[i] + matrix_rank));
+  }
+  layout.row_stride = matrix_rank == 2 ? tensor.strides.FromBack(1) : 0;
+  // Calling a single column contiguous opens the fast paths to it.
+  layout.column_stride = tensor.shape.FromBack(0) == 1 ? 1 : tensor.strides.FromBack(0);
+  return layout;
+}
+
+}  // namespace calipers
