@@ -1,0 +1,16 @@
+# The wheel: the library, the NumPy module, and the sources of the PyTorch adapter, which is compiled
+# on first use against the user's own torch.
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS python/array.cc
+                    python/distance.cc python/module.cc)
+target_link_libraries(_native PRIVATE calipers)
+target_compile_options(_native PRIVATE -Wall -Wextra)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+
+install(TARGETS _native LIBRARY DESTINATION calipers COMPONENT wheel)
+install(TARGETS calipers LIBRARY DESTINATION calipers/lib COMPONENT wheel NAMELINK_SKIP)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION calipers COMPONENT wheel)
+install(DIRECTORY torch/ DESTINATION calipers/adapter COMPONENT wheel)

@@ -1,0 +1,10 @@
+// The parts of the module. Their arrays are aligned, with strides of whole elements.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace calipers::python {
+
+void DefineDistances(nanobind::module_& module);
+
+}  // namespace calipers::python

@@ -1,0 +1,50 @@
+// Records an operator for reverse and forward mode. torch::autograd::Function would be shorter, but
+// torch.func refuses it, and it has no forward mode.
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/Tensor.h>
+#include <c10/core/GradMode.h>
+
+#include <functional>
+#include <vector>
+
+namespace calipers::adapter {
+
+using Tensors = std::vector<at::Tensor>;
+
+// `saved` holds the inputs, then the outputs, as far as Derivatives keeps them. Any gradient or
+// tangent may be undefined, which means zero, but not all of them. Rules made of differentiable
+// operators give higher orders.
+struct Derivatives {
+  const char* name;
+  // One gradient for each input; only the `wanted` ones need be defined.
+  std::function<Tensors(const Tensors& saved, const Tensors& grads,
+                        const std::vector<bool>& wanted)>
+      backward;
+  // One tangent for each output.
+  std::function<Tensors(const Tensors& saved, const Tensors& tangents)> forward;
+  bool saves_inputs = true;
+  bool saves_outputs = false;
+};
+
+// Whether anything asks for a derivative with respect to one of these, which may be undefined.
+template <class... Inputs>
+bool NeedsDerivatives(const Inputs&... inputs) {
+  const bool records = c10::GradMode::is_enabled();
+  return (
+      (inputs.defined() && ((records && inputs.requires_grad()) || inputs._fw_grad(0).defined())) ||
+      ...);
+}
+
+// Makes `outputs`, fresh from BelowAutograd, differentiable functions of `inputs`. Undefined and
+// integer outputs are passed over.
+void Record(const Tensors& inputs, const Tensors& outputs, const Derivatives& derivatives);
+
+template <class Operator, class... Arguments>
+auto BelowAutograd(const Operator& op, Arguments&&... arguments) {
+  const at::AutoDispatchBelowADInplaceOrView below;
+  return op.call(std::forward<Arguments>(arguments)...);
+}
+
+}  // namespace calipers::adapter

@@ -1,0 +1,113 @@
+#include "call.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+#include <pybind11/pybind11.h>
+#include <sys/mman.h>
+#include <torch/csrc/stable/c/shim.h>
+
+namespace calipers::adapter {
+namespace {
+
+constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
+
+// Faulting in a fresh output page by page takes longer than computing short rows. NumPy asks for
+// huge pages from the same size on.
+void AdviseHugePages(void* data, size_t bytes) {
+  if (bytes < 2 * kHugePage) return;
+  if (std::align(kHugePage, kHugePage, data, bytes)) {
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+}
+
+// at::parallel_for is inline OpenMP, and would use this compiler's runtime, which need not be
+// torch's.
+void ParallelFor(void* /*host*/, int64_t count, calipers_task task, void* argument) {
+  std::pair call(task, argument);
+  const ParallelFunc range = [](int64_t begin, int64_t end, void* pointer) {
+    const auto& [function, data] = *static_cast<decltype(call)*>(pointer);
+    for (int64_t index = begin; index < end; ++index) function(data, index);
+  };
+  TORCH_CHECK(torch_parallel_for(0, count, 1, range, &call) == 0, "PyTorch's threads failed");
+}
+
+}  // namespace
+
+std::optional<calipers_dtype> DTypeOf(at::ScalarType type) {
+  switch (type) {
+      // clang-format off
+    case at::kBool: return CALIPERS_BOOL;
+    case at::kChar: return CALIPERS_INT8;
+    case at::kShort: return CALIPERS_INT16;
+    case at::kInt: return CALIPERS_INT32;
+    case at::kLong: return CALIPERS_INT64;
+    case at::kByte: return CALIPERS_UINT8;
+    case at::kUInt16: return CALIPERS_UINT16;
+    case at::kUInt32: return CALIPERS_UINT32;
+    case at::kUInt64: return CALIPERS_UINT64;
+    case at::kHalf: return CALIPERS_FLOAT16;
+    case at::kBFloat16: return CALIPERS_BFLOAT16;
+    case at::kFloat: return CALIPERS_FLOAT32;
+    case at::kDouble: return CALIPERS_FLOAT64;
+    case at::kComplexFloat: return CALIPERS_COMPLEX64;
+    case at::kComplexDouble: return CALIPERS_COMPLEX128;
+    case at::kFloat8_e4m3fn: return CALIPERS_FLOAT8_E4M3FN;
+    case at::kFloat8_e5m2: return CALIPERS_FLOAT8_E5M2;
+    case at::kFloat8_e4m3fnuz: return CALIPERS_FLOAT8_E4M3FNUZ;
+    case at::kFloat8_e5m2fnuz: return CALIPERS_FLOAT8_E5M2FNUZ;
+    default: return std::nullopt;
+      // clang-format on
+  }
+}
+
+void Check(calipers_status status) {
+  if (status == CALIPERS_OK) return;
+  if (status == CALIPERS_INTERRUPTED) {
+    const pybind11::gil_scoped_acquire acquired;
+    throw pybind11::error_already_set();  // What the signal handler raised.
+  }
+  TORCH_CHECK_NOT_IMPLEMENTED(status != CALIPERS_BAD_DTYPE, calipers_last_error());
+  TORCH_CHECK(false, calipers_last_error());
+}
+
+View::View(const Tensor& tensor) : defined_(tensor.defined()) {
+  if (!defined_) return;
+  const std::optional<calipers_dtype> dtype = DTypeOf(tensor.scalar_type());
+  TORCH_CHECK_NOT_IMPLEMENTED(dtype, "calipers does not support the dtype ", tensor.scalar_type());
+  TORCH_CHECK_NOT_IMPLEMENTED(tensor.is_cpu(), "calipers has no back end for ", tensor.device());
+  view_.data = const_cast<void*>(tensor.const_data_ptr());
+  view_.dtype = *dtype;
+  view_.device = {CALIPERS_CPU, 0};
+  view_.rank = static_cast<int32_t>(tensor.dim());  // The library refuses one that does not fit.
+  const int32_t rank = std::min(view_.rank, CALIPERS_MAX_RANK);
+  std::copy_n(tensor.sizes().data(), rank, view_.shape);
+  std::copy_n(tensor.strides().data(), rank, view_.strides);
+}
+
+Input::Input(const Tensor& tensor) : View(tensor) {
+  if (!defined_ || (reinterpret_cast<uintptr_t>(view_.data) & (tensor.itemsize() - 1)) == 0) return;
+  copy_ = tensor.clone();
+  view_ = *Output(copy_).get();
+}
+
+Tensor Empty(at::IntArrayRef shape, at::ScalarType type) {
+  Tensor tensor = at::detail::empty_cpu(shape, type);
+  AdviseHugePages(tensor.mutable_data_ptr(), tensor.nbytes());
+  return tensor;
+}
+
+calipers_context TorchThreads() {
+  return {ParallelFor, nullptr, at::in_parallel_region() ? 1 : at::get_num_threads()};
+}
+
+void RunOnce(calipers_plan* plan) {
+  const std::unique_ptr<calipers_plan, void (*)(calipers_plan*)> owner(plan, calipers_plan_destroy);
+  const size_t bytes = calipers_plan_workspace_size(plan);
+  at::DataPtr workspace;
+  if (bytes > 0) workspace = c10::GetCPUAllocator()->allocate(bytes);
+  AdviseHugePages(workspace.get(), bytes);
+  Check(calipers_run(plan, workspace.get(), bytes, nullptr));
+}
+
+}  // namespace calipers::adapter

@@ -1,0 +1,76 @@
+// The plug-in's switches and counters, and the way to replace a stock kernel.
+//
+// Replacements are registered when their feature is first enabled, and stay: removing one while
+// another thread runs it is unsafe. Disabled, they call the stock kernel.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <atomic>
+#include <mutex>
+
+namespace calipers::adapter {
+
+// One row of calipers.stats(). Define it at namespace scope.
+class Counter {
+ public:
+  explicit Counter(const char* name);
+
+  void Served() { served_.fetch_add(1, std::memory_order_relaxed); }
+
+  // Counts a call that goes to stock. Returns `servable`.
+  bool Admit(bool servable) {
+    if (!servable) fell_back_.fetch_add(1, std::memory_order_relaxed);
+    return servable;
+  }
+
+  std::vector<int64_t> Read() const { return {served_, fell_back_}; }
+
+ private:
+  std::atomic<int64_t> served_ = 0;
+  std::atomic<int64_t> fell_back_ = 0;
+};
+
+// One name that calipers.enable() takes. Define it at namespace scope.
+class Feature {
+ public:
+  // `install` registers the feature's kernels with the library for namespace aten.
+  Feature(const char* name, void (*install)(torch::Library& aten));
+
+  bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
+  void Switch(bool on);
+
+ private:
+  void (*install_)(torch::Library&);
+  std::once_flag installed_;
+  std::atomic<bool> enabled_ = false;
+};
+
+// The kernel that an operator has for a key when this is made, so make it before replacing that.
+class StockKernel {
+ public:
+  StockKernel(const char* name, const char* overload, c10::DispatchKey key)
+      : operator_(c10::Dispatcher::singleton().findSchemaOrThrow(name, overload)),
+        kernel_(operator_.getComputedKernelForDispatchKey(key)) {}
+
+  template <class... Arguments>
+  at::Tensor operator()(c10::DispatchKeySet keys, const Arguments&... arguments) const {
+    torch::jit::Stack stack;
+    stack.reserve(sizeof...(arguments));
+    (stack.emplace_back(arguments), ...);
+    kernel_.callBoxed(operator_, keys, &stack);
+    return std::move(stack.front()).toTensor();
+  }
+
+ private:
+  c10::OperatorHandle operator_;
+  c10::SafeKernelFunction kernel_;
+};
+
+// Whether an operator of our own may stand in for an aten one on this tensor. A subclass with its
+// own dispatch would not know ours, except the ones that tracing uses.
+bool IsReroutable(const at::Tensor& tensor);
+
+}  // namespace calipers::adapter

@@ -1,0 +1,103 @@
+"""Distance matrices and their gradients."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from . import _native
+from ._arrays import Array, are_tensors, write_into
+from ._points import float_arrays, metric_code
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
+
+
+@overload
+def cdist(  # type: ignore[overload-overlap]
+    x: Tensor,
+    y: Tensor | None = ...,
+    p: float = ...,
+    *,
+    metric: str = ...,
+    out: Tensor | None = ...,
+) -> Tensor: ...
+@overload
+def cdist(
+    x: ArrayLike,
+    y: ArrayLike | None = ...,
+    p: float = ...,
+    *,
+    metric: str = ...,
+    out: Array | None = ...,
+) -> Array: ...
+def cdist(
+    x: Any, y: Any = None, p: float = 2.0, *, metric: str = "minkowski", out: Any = None
+) -> Any:
+    """Distances between the rows of `x` (..., m, d) and `y` (..., n, d), as (..., m, n).
+
+    Leading dimensions broadcast, and `y=None` means `x` against itself. `p` is 0 to infinity.
+    """
+    code = metric_code(metric)
+    if are_tensors(x, y):
+        from ._torch import distance
+
+        return distance.cdist(x, y, code, p, out)
+    x, y = float_arrays(x, y)
+    if out is None:
+        return _native.cdist(x, y, code, p, None)
+    return write_into(out, lambda plain: _native.cdist(x, y, code, p, plain))
+
+
+@overload
+def pdist(  # type: ignore[overload-overlap]
+    x: Tensor, p: float = ..., *, metric: str = ..., out: Tensor | None = ...
+) -> Tensor: ...
+@overload
+def pdist(x: ArrayLike, p: float = ..., *, metric: str = ..., out: Array | None = ...) -> Array: ...
+def pdist(x: Any, p: float = 2.0, *, metric: str = "minkowski", out: Any = None) -> Any:
+    """Distances of the rows i < j of `x` (..., n, d), row after row, as (..., n (n - 1) / 2)."""
+    code = metric_code(metric)
+    if are_tensors(x):
+        from ._torch import distance
+
+        return distance.pdist(x, code, p, out)
+    (x,) = float_arrays(x)
+    if out is None:
+        return _native.pdist(x, code, p, None)
+    return write_into(out, lambda plain: _native.pdist(x, code, p, plain))
+
+
+def cdist_backward(
+    grad: Any, x: Any, y: Any, p: float, dist: Any, *, metric: str = "minkowski"
+) -> tuple[Any, Any]:
+    """The gradients of `x` and `y`, given `dist = cdist(x, y, p)` and its gradient `grad`.
+
+    They have the shapes of `x` and `y`. With `y=None` the first is the whole gradient, and the
+    second is None.
+    """
+    code = metric_code(metric)
+    if are_tensors(grad, x, y, dist):
+        from ._torch import distance
+
+        return distance.cdist_backward(grad, x, y, code, p, dist)
+    grad, x, y, dist = float_arrays(grad, x, y, dist)
+    grad_x = np.empty(x.shape, x.dtype)
+    grad_y = None if y is None else np.empty(y.shape, y.dtype)
+    _native.cdist_backward(grad, x, y, code, p, dist, grad_x, grad_y)
+    return grad_x, grad_y
+
+
+def pdist_backward(grad: Any, x: Any, p: float, dist: Any, *, metric: str = "minkowski") -> Any:
+    """The gradient of `x`, given `dist = pdist(x, p)` and its gradient `grad`."""
+    code = metric_code(metric)
+    if are_tensors(grad, x, dist):
+        from ._torch import distance
+
+        return distance.pdist_backward(grad, x, code, p, dist)
+    grad, x, dist = float_arrays(grad, x, dist)
+    grad_x = np.empty(x.shape, x.dtype)
+    _native.pdist_backward(grad, x, code, p, dist, grad_x)
+    return grad_x

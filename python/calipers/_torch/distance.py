@@ -1,0 +1,42 @@
+"""The distance functions on tensors."""
+
+import torch
+from torch import Tensor
+
+from .operands import check_out, float_tensors
+
+_ops = torch.ops.calipers
+
+
+def cdist(x: Tensor, y: Tensor | None, metric: int, p: float, out: Tensor | None) -> Tensor:
+    x, y = float_tensors(x, None if y is x else y)
+    if out is None:
+        result: Tensor = _ops.cdist.default(x, y, metric, p)
+        return result
+    check_out("cdist", out, x, y)
+    _ops.cdist_into.default(x, y, metric, p, out)
+    return out
+
+
+def pdist(x: Tensor, metric: int, p: float, out: Tensor | None) -> Tensor:
+    (x,) = float_tensors(x)
+    if out is None:
+        result: Tensor = _ops.pdist.default(x, metric, p)
+        return result
+    check_out("pdist", out, x)
+    _ops.pdist_into.default(x, metric, p, out)
+    return out
+
+
+def cdist_backward(
+    grad: Tensor, x: Tensor, y: Tensor | None, metric: int, p: float, dist: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    grad, x, y, dist = float_tensors(grad, x, y, dist)
+    grad_x, grad_y = _ops.cdist_backward.default(grad, x, y, metric, p, dist, [True, y is not None])
+    return grad_x, grad_y
+
+
+def pdist_backward(grad: Tensor, x: Tensor, metric: int, p: float, dist: Tensor) -> Tensor:
+    grad, x, dist = float_tensors(grad, x, dist)
+    result: Tensor = _ops.pdist_backward.default(grad, x, metric, p, dist)
+    return result

@@ -1,0 +1,28 @@
+"""Checks and conversions of the tensors that users pass."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def float_tensors(*values: object) -> list[Any]:
+    """The values, with None kept. As with NumPy, an integer tensor makes the call float64."""
+    widen = False
+    for value in values:
+        if isinstance(value, Tensor):
+            widen = widen or not (value.is_floating_point() or value.is_complex())
+        elif value is not None:
+            raise TypeError(f"cannot mix tensors and {type(value).__name__} in one call")
+    if not widen:
+        return list(values)
+    return [v.double() if isinstance(v, Tensor) and not v.is_complex() else v for v in values]
+
+
+def check_out(name: str, out: object, *inputs: object) -> None:
+    if not isinstance(out, Tensor):
+        raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
+    if torch.is_grad_enabled() and any(
+        isinstance(value, Tensor) and value.requires_grad for value in (out, *inputs)
+    ):
+        raise RuntimeError(f"{name}: out= is not differentiable, but an argument requires grad")
