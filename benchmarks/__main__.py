@@ -1,0 +1,51 @@
+"""Times Calipers beside its fastest peer. The ratio is the peer's time over ours."""
+
+import argparse
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import calipers
+import torch
+
+from . import distances
+from .harness import Case, report
+
+SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
+    "distances": ("Distances, as unchanged torch code", distances.torch_cases),
+    "numpy": ("Distances through NumPy", distances.numpy_cases),
+}
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{model[1] if model else 'Unnamed CPU'}, {calipers.get_instruction_set()}, "
+        f"{torch.get_num_threads()} threads, torch {torch.__version__}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    parser.add_argument("-k", default="", help="only the cases that match this regular expression")
+    parser.add_argument("--seconds", type=float, default=0.6, help="time to spend on each case")
+    parser.add_argument("--threads", type=int, default=calipers.get_num_threads())
+    parser.add_argument("--instruction-set", choices=calipers.instruction_sets())
+    options = parser.parse_args()
+    if unknown := set(options.suites).difference(SUITES):
+        parser.error(f"unknown suite {unknown.pop()!r}")
+
+    torch.set_num_threads(options.threads)
+    calipers.set_num_threads(options.threads)
+    if options.instruction_set:
+        calipers.set_instruction_set(options.instruction_set)
+    print(describe_machine(), end="\n\n")
+    for name in options.suites or SUITES:
+        title, cases = SUITES[name]
+        print(f"## {title}\n")
+        report((case for case in cases() if re.search(options.k, case.name)), options.seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,186 @@
+#include "distance_reference.h"
+
+namespace calipers::test {
+namespace {
+
+class DistanceBackward : public OnEachInstructionSet {};
+ON_EACH_INSTRUCTION_SET(DistanceBackward);
+
+// A set's exact gradient, with the sum of absolute terms that its error is measured against.
+class ExactGradient {
+ public:
+  ExactGradient(int64_t rows, int64_t columns)
+      : columns_(columns), values_(rows * columns), scales_(rows * columns) {}
+
+  void Add(int64_t row, int64_t column, Wide grad, Wide slope) {
+    values_[row * columns_ + column] += grad * slope;
+    scales_[row * columns_ + column] += std::abs(grad) * std::max<Wide>(std::abs(slope), 1);
+  }
+
+  template <class T>
+  void ExpectNear(const Array<T>& got, double p) const {
+    const double tolerance = kTolerance<T> * (p == 0 || std::isinf(p) ? 1 : std::max(p, 1 / p));
+    for (size_t at = 0; at < values_.size(); ++at) {
+      ASSERT_LE(std::abs(got.values()[at] - values_[at]), tolerance * scales_[at])
+          << "element " << at << " of " << got.size(0) << " x " << columns_ << " at p = " << p;
+    }
+  }
+
+ private:
+  int64_t columns_;
+  std::vector<Wide> values_, scales_;
+};
+
+template <class T>
+void AddPair(const Array<T>& x, int64_t i, const Array<T>& y, int64_t j, T grad, double p,
+             ExactGradient& of_x, ExactGradient& of_y) {
+  const Wide distance = ExactDistance(x[i], y[j], p);
+  for (int64_t k = 0; k < x.size(1); ++k) {
+    const Wide slope = ExactSlope(x[i][k], y[j][k], distance, p);
+    of_x.Add(i, k, grad, slope);
+    of_y.Add(j, k, grad, -slope);
+  }
+}
+
+template <class T>
+Array<T> Like(const Array<T>& points) {
+  return Array<T>({points.size(0), points.size(1)});
+}
+
+template <class T>
+void ExpectExact(const Array<T>& x, const Array<T>& y, double p, const Cloud& grads = {}) {
+  const auto grad = Points<T>(x.size(0), y.size(0), 9, grads);
+  const auto dist = Cdist(x, &y, Minkowski(p));
+  ExactGradient of_x(x.size(0), x.size(1));
+  ExactGradient of_y(y.size(0), y.size(1));
+  for (int64_t i = 0; i < x.size(0); ++i) {
+    for (int64_t j = 0; j < y.size(0); ++j) AddPair(x, i, y, j, grad[i][j], p, of_x, of_y);
+  }
+  for (const auto& [wants_x, wants_y] : {std::pair(true, true), {true, false}, {false, true}}) {
+    const auto grad_x = Like(x);
+    const auto grad_y = Like(y);
+    Compute(calipers_plan_cdist_backward, grad.get(), x.get(), y.get(), Minkowski(p), dist.get(),
+            wants_x ? grad_x.get() : nullptr, wants_y ? grad_y.get() : nullptr);
+    if (wants_x) of_x.ExpectNear(grad_x, p);
+    if (wants_y) of_y.ExpectNear(grad_y, p);
+  }
+}
+
+template <class T>
+Array<T> SelfGradient(const Array<T>& grad, const Array<T>& x, double p) {
+  auto grad_x = Like(x);
+  Compute(calipers_plan_cdist_backward, grad.get(), x.get(), nullptr, Minkowski(p),
+          Cdist<T>(x, nullptr, Minkowski(p)).get(), grad_x.get(), nullptr);
+  return grad_x;
+}
+
+template <class T>
+void ExpectExactAgainstItself(const Array<T>& x, double p) {
+  const int64_t n = x.size(0);
+  const auto grad = Points<T>(n, n, 9);
+  const Array<T> condensed_grad({n * (n - 1) / 2});
+  ExactGradient of_matrix(n, x.size(1));
+  ExactGradient of_condensed(n, x.size(1));
+  auto next = condensed_grad.values().begin();
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j < n; ++j) {
+      AddPair(x, i, x, j, grad[i][j], p, of_matrix, of_matrix);
+      if (i < j) AddPair(x, i, x, j, *next++ = grad[i][j], p, of_condensed, of_condensed);
+    }
+  }
+  of_matrix.ExpectNear(SelfGradient(grad, x, p), p);
+  const auto grad_x = Like(x);
+  Compute(calipers_plan_pdist_backward, condensed_grad.get(), x.get(), Minkowski(p),
+          Pdist(x, Minkowski(p)).get(), grad_x.get());
+  of_condensed.ExpectNear(grad_x, p);
+}
+
+void ExpectExactAtSize(int64_t m, int64_t n, int64_t d, double p, const Cloud& cloud = {}) {
+  ForBothPrecisions(
+      [&]<class T>(T) { ExpectExact(Points<T>(m, d, 1, cloud), Points<T>(n, d, 2, cloud), p); });
+}
+
+TEST_P(DistanceBackward, EveryKindOfP) {
+  for (const double p : kEveryKindOfP) {
+    ExpectExactAtSize(7, 19, 37, p);
+    ExpectExactAtSize(21, 70, 3, p);
+    ExpectExactAtSize(9, 30, 2, p, {.whole = true});
+    ForBothPrecisions([&]<class T>(T) {
+      ExpectExactAgainstItself(Points<T>(21, 9, 3), p);
+      ExpectExactAgainstItself(Points<T>(40, 2, 3, {.whole = true}), p);
+    });
+  }
+}
+
+TEST_P(DistanceBackward, SizesAroundEveryTileEdge) {
+  for (const int64_t m : {0, 1, 3, 4, 5, 127, 128, 129, 257}) {
+    for (const int64_t n : {0, 1, 17, 128, 129, 400}) ExpectExactAtSize(m, n, 3, 2);
+    ForBothPrecisions([&]<class T>(T) {
+      ExpectExactAgainstItself(Points<T>(m, 3, 3), 2);
+      ExpectExactAgainstItself(Points<T>(m, 17, 3), 2);
+    });
+  }
+  for (const int64_t d : {0, 1, 2, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 1025}) {
+    ExpectExactAtSize(6, 11, d, 2);
+    ExpectExactAtSize(130, 133, d % 100, 1);
+  }
+  ExpectExactAtSize(3, 3, 100000, 2);
+  ExpectExactAgainstItself(Points<float>(700, 2, 3), 2);
+}
+
+TEST_P(DistanceBackward, ManyEqualTermsInOneGradient) {
+  const Cloud equal{.scale = 0, .offset = 0.1};
+  const auto few = Points<float>(2, 2, 1, {.offset = 10});
+  ExpectExact(few, Points<float>(600000, 2, 2), 1, equal);
+  ExpectExact(Points<float>(130, 1, 1, {.offset = 10}), Points<float>(20000, 1, 2), 1, equal);
+}
+
+TEST_P(DistanceBackward, WhateverTheOffsetClusteringOrScale) {
+  ExpectExactAtSize(40, 50, 20, 2, {.offset = 30000});
+  ExpectExactAtSize(40, 50, 20, 2, {.clusters = 3});
+  ForBothPrecisions([]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    const double root = std::sqrt(double{Limits::min()});
+    for (const double scale : {Limits::denorm_min() * 10.0, double{Limits::min()}, root / 64,
+                               64 / root, Limits::max() / 10.0}) {
+      const auto x = Points<T>(9, 40, 1, {scale});
+      const auto y = Points<T>(19, 40, 2, {scale});
+      for (const double p : {1.0, 1.5, 2.0, 3.0, 7.3, 200.0, kInfinity}) ExpectExact(x, y, p);
+      for (const double grad_scale : {root / 64, 64 / root}) ExpectExact(x, y, 2, {grad_scale});
+    }
+  });
+}
+
+TEST_P(DistanceBackward, CoincidentPointsGiveZeroEvenForAnInfiniteGradient) {
+  const auto x = Points<float>(5, 3, 1, {.scale = 0, .offset = 2});
+  const auto grad = Points<float>(5, 5, 1, {.offset = kInfinity});
+  for (const double p : kEveryKindOfP) {
+    const auto grad_x = SelfGradient(grad, x, p);
+    for (const float value : grad_x.values()) ASSERT_EQ(value, 0) << "p = " << p;
+  }
+}
+
+TEST_P(DistanceBackward, SameBitsForEveryThreadCount) {
+  for (const auto& [m, n, d] :
+       {std::array<int64_t, 3>{900, 900, 3}, {3, 9000, 70}, {300, 300, 200}}) {
+    const auto x = Points<float>(m, d, 1);
+    const auto y = Points<float>(n, d, 2);
+    const auto grad = Points<float>(m, n, 3);
+    const auto square_grad = Points<float>(m, m, 3);
+    const auto dist = Cdist(x, &y, Minkowski(2));
+    const auto gradients = [&](int threads) {
+      Check(calipers_set_num_threads(threads));
+      std::array results = {Like(x), Like(y), SelfGradient(square_grad, x, 2)};
+      Compute(calipers_plan_cdist_backward, grad.get(), x.get(), y.get(), Minkowski(2), dist.get(),
+              results[0].get(), results[1].get());
+      return results;
+    };
+    const auto expected = gradients(1);
+    for (const int threads : {2, 3, 16}) {
+      EXPECT_TRUE(std::ranges::equal(gradients(threads), expected, &Array<float>::SameBits));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace calipers::test
