@@ -56,12 +56,31 @@ HWY_INLINE void StoreUpTo(hn::Vec<D> v, D d, hn::TFromD<D>* to, Count count) {
   }
 }
 
+template <class D>
+HWY_INLINE uint64_t BitsOf(D d, hn::Mask<D> mask) {
+  uint64_t bits = 0;
+  hn::StoreMaskBits(d, mask, reinterpret_cast<uint8_t*>(&bits));
+  return bits;
+}
+
 // Calls body(lane) for each lane that is set, in order.
 template <class D, class Body>
 HWY_INLINE void ForEachTrue(D d, hn::Mask<D> mask, const Body& body) {
-  uint64_t bits = 0;
-  hn::StoreMaskBits(d, mask, reinterpret_cast<uint8_t*>(&bits));
-  for (; bits != 0; bits &= bits - 1) body(std::countr_zero(bits));
+  for (uint64_t bits = BitsOf(d, mask); bits != 0; bits &= bits - 1) body(std::countr_zero(bits));
+}
+
+// Lists first + lane for each lane that is set, and counts them. It may overwrite a vector's worth
+// of entries: listing a few without asking whether they are there saves a branch that no one can
+// predict.
+template <class D>
+HWY_INLINE int ListTrue(D d, hn::Mask<D> mask, int64_t first, int64_t* list) {
+  constexpr int kUnasked = std::min<int>(hn::MaxLanes(D()), 4);
+  uint64_t bits = BitsOf(d, mask);
+  const int count = std::popcount(bits);
+  do {
+    for (int n = 0; n < kUnasked; ++n, bits &= bits - 1) *list++ = first + std::countr_zero(bits);
+  } while (bits != 0);
+  return count;
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -91,12 +91,16 @@ struct Manhattan : UnpoweredMetric {
 
   template <class V>
   CALIPERS_INLINE V Step(V sum, V diff) const {
-    return sum + Abs(diff);
+    return MulAdd(Abs(diff), Splat<V>(one), sum);
   }
   template <class V>
   CALIPERS_INLINE V Slope(V diff, V /*scale*/) const {
     return Sign(diff);
   }
+
+  // Hidden from the compiler. Where adders and multipliers are separate units, the sum then runs
+  // beside the subtraction, and rounds just the same.
+  float one = 1;
 };
 
 struct Chebyshev : UnpoweredMetric {

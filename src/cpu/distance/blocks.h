@@ -66,6 +66,11 @@ struct Rows {
   int64_t stride;
 
   const T* operator[](int64_t row) const { return data + row * stride; }
+
+  HWY_INLINE void Prefetch(int64_t row, int columns) const {
+    constexpr int kLine = 64 / sizeof(T);
+    for (int j = 0; j < columns; j += kLine) __builtin_prefetch((*this)[row] + j);
+  }
 };
 
 // The block as arrays of T: in place where it is that already, else copied to `scratch`.

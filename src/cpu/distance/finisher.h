@@ -13,7 +13,11 @@ class Finisher {
  public:
   Finisher(const MetricKernels<T>& kernels, const TileLoop<T>& loop, double p, int block_columns,
            Arena& arena)
-      : kernels_(kernels), loop_(loop), p_(p), doubts_(arena.Take<int>(block_columns)) {}
+      : kernels_(kernels),
+        loop_(loop),
+        p_(p),
+        doubts_(arena.Take<int64_t>(block_columns + kLanes<T>)),
+        measured_(arena.Take<T>(block_columns)) {}
 
   void Start(const Block& block) {
     block_ = block;
@@ -30,19 +34,19 @@ class Finisher {
       cancelled += strip.product->Expand(strip.row + i, begin, block_.columns,
                                          strip.sums + i * strip.stride);
     }
-    return cancelled * loop_.PairsPerRepair() <= strip.rows * block_.columns;
+    return cancelled * kPairsPerRepair <= strip.rows * block_.columns;
   }
 
   // Finishes a row of the block from column `begin` on, where both arrays start.
   void Finish(int row, int begin, const T* sums, T* distances) {
     const int doubts =
         kernels_.Finish(sums, block_.columns - begin, trust_zero_, distances, doubts_);
+    if (doubts == 0) return;
+    kernels_.Measure(loop_.Pair(block_.i + row, block_.j + begin), doubts_, doubts, measured_);
     for (int n = 0; n < doubts; ++n) {
-      const T distance =
-          kernels_.Distance(loop_.Pair(block_.i + row, block_.j + begin + doubts_[n]));
-      distances[doubts_[n]] = distance;
+      distances[doubts_[n]] = measured_[n];
       // Padding and duplicates give many zeros, which one look at the points can clear at once.
-      if (distance == 0 && --zeros_until_scan_ == 0) trust_zero_ = NoTermVanishes();
+      if (measured_[n] == 0 && --zeros_until_scan_ == 0) trust_zero_ = NoTermVanishes();
     }
   }
 
@@ -75,7 +79,8 @@ class Finisher {
   const MetricKernels<T>& kernels_;
   const TileLoop<T>& loop_;
   double p_;
-  int* doubts_;
+  int64_t* doubts_;
+  T* measured_;
   Block block_{};
   bool trust_zero_ = false;
   int zeros_until_scan_ = 0;

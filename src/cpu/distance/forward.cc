@@ -7,15 +7,12 @@
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
-// Lanes run along y, so it should be the set that fills them and that the output runs along.
+// Lanes run along y, so it should be the set that fills them. Strides have no say: they must not
+// change a rounding.
 template <class T>
 DistanceJob Oriented(DistanceJob job) {
   Pairs& pairs = job.pairs;
-  if (pairs.pairing == Pairing::kCondensed) return job;
-  const bool few_columns = pairs.n <= kLanes<T> / 2 && pairs.m > 2 * pairs.n;
-  const bool column_major =
-      job.out.row_stride == 1 && job.out.column_stride != 1 && pairs.m >= kLanes<T>;
-  if (few_columns || column_major) {
+  if (pairs.n <= kLanes<T> / 2 && pairs.m > 2 * pairs.n) {
     std::swap(pairs.x, pairs.y);
     std::swap(pairs.m, pairs.n);
     std::swap(job.out.row_stride, job.out.column_stride);
@@ -65,12 +62,19 @@ class MatrixWriter final : Epilogue<T> {
       const int begin = block_.FirstColumn(condensed() ? row + 1 : row);
       if (begin == block_.columns) break;
       T* const sums = strip.sums + i * strip.stride + begin;
-      const Matrix out =
-          out_.Shifted(pairs_.PairOffset(job_.out, block_.i + row, block_.j + begin));
+      const Matrix out = OutputAt(row, begin);
       finisher_.Finish(row, begin, sums, in_place ? out.As<T>() : sums);
-      if (!in_place) CopyBlock(Matrix::Of(sums, 0), out, 1, block_.columns - begin);
+      if (!in_place && block_.upper) CopyBlock(Matrix::Of(sums, 0), out, 1, block_.columns - begin);
+    }
+    if (!in_place && !block_.upper) {
+      CopyBlock(Matrix::Of(strip.sums, strip.stride), OutputAt(strip.row, 0), strip.rows,
+                block_.columns);
     }
     return true;
+  }
+
+  Matrix OutputAt(int row, int column) const {
+    return out_.Shifted(pairs_.PairOffset(job_.out, block_.i + row, block_.j + column));
   }
 
   // Copies the block's pairs above the diagonal to their places below it.

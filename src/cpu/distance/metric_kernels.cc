@@ -27,25 +27,15 @@ class KernelsOf final : public MetricKernels<T> {
 
   void SumPairs(const RowPair<T>& first, int rows, int columns, T* sums,
                 int64_t sums_stride) const override {
-    const auto each_pair = [&](const auto& sum_of) {
+    WithPairSum(first, [&](const auto& sum_of) {
       for (int j = 0; j < columns; ++j) {
         for (int i = 0; i < rows; ++i) sums[i * sums_stride + j] = sum_of(i, j);
       }
-    };
-    if (Metric::kCost < kHeavyCost && first.depth <= kSegmentDepth && first.x.template Holds<T>() &&
-        first.y.template Holds<T>()) {
-      const Rows<T> x{first.x.template As<T>(), first.x.row_stride};
-      const Rows<T> y{first.y.template As<T>(), first.y.row_stride};
-      const int depth = static_cast<int>(first.depth);
-      each_pair([&](int i, int j) { return SumShortPair(metric_, x[i], y[j], depth); });
-    } else {
-      each_pair([&](int i, int j) {
-        return SumPair<T>(metric_, {first.x.From(i), first.y.From(j), first.depth, first.scratch});
-      });
-    }
+    });
   }
 
-  int Finish(const T* sums, int count, bool trust_zero, T* distances, int* doubts) const override {
+  int Finish(const T* sums, int count, bool trust_zero, T* distances,
+             int64_t* doubts) const override {
     const Tag<T> d;
     const Metric metric = metric_;
     const Vec<T> least = hn::Set(d, least_sum_);
@@ -53,24 +43,28 @@ class KernelsOf final : public MetricKernels<T> {
     ForEachVector<T>(count, [&](int64_t j, auto lanes) {
       const Vec<T> sum = LoadUpTo(d, sums + j, lanes);
       StoreUpTo(metric.Finish(sum), d, distances + j, lanes);
-      if constexpr (Metric::kSumLeavesRange) {
-        auto doubt = hn::AndNot(hn::And(sum >= least, sum <= hn::Set(d, Limits::max())),
-                                hn::FirstN(d, lanes));
-        if (HWY_LIKELY(hn::AllFalse(d, doubt))) return;
-        if (trust_zero) doubt = hn::AndNot(sum == hn::Zero(d), doubt);
-        ForEachTrue(d, doubt, [&](int lane) { doubts[doubted++] = static_cast<int>(j) + lane; });
-      }
+      auto doubt = Doubtful(sum, least, lanes);
+      if (HWY_LIKELY(hn::AllFalse(d, doubt))) return;
+      if (trust_zero) doubt = hn::AndNot(sum == hn::Zero(d), doubt);
+      doubted += ListTrue(d, doubt, j, doubts + doubted);
     });
     return doubted;
   }
 
-  T Distance(const RowPair<T>& pair) const override {
-    const T sum = SumPair(metric_, pair);
-    if (!Metric::kSumLeavesRange || (sum >= least_sum_ && sum <= Limits::max())) {
-      return hn::GetLane(metric_.Finish(hn::Set(hn::CappedTag<T, 1>(), sum)));
-    }
-    const RescaledNorm<T> norm(pair, p_);
-    return static_cast<T>(norm.largest * norm.factor);
+  void Measure(const RowPair<T>& first, const int64_t* rows, int count,
+               T* distances) const override {
+    WithPairSum(first, [&](const auto& sum_of) {
+      for (int n = 0; n < count; ++n) distances[n] = sum_of(0, rows[n]);
+    });
+    const Tag<T> d;
+    ForEachVector<T>(count, [&](int64_t n, auto lanes) {
+      const Vec<T> sum = LoadUpTo(d, distances + n, lanes);
+      StoreUpTo(metric_.Finish(sum), d, distances + n, lanes);
+      ForEachTrue(d, Doubtful(sum, hn::Set(d, least_sum_), lanes), [&](int lane) {
+        const RescaledNorm<T> norm(first.From(0, rows[n + lane]), p_);
+        distances[n + lane] = static_cast<T>(norm.largest * norm.factor);
+      });
+    });
   }
 
   bool Weigh(const T* grad, const T* dist, int count, T least, T* weights,
@@ -109,6 +103,29 @@ class KernelsOf final : public MetricKernels<T> {
 
  private:
   using Limits = std::numeric_limits<T>;
+
+  static HWY_INLINE hn::Mask<Tag<T>> Doubtful(Vec<T> sum, Vec<T> least, int lanes) {
+    const Tag<T> d;
+    if constexpr (!Metric::kSumLeavesRange) return hn::MaskFalse(d);
+    return hn::AndNot(hn::And(sum >= least, sum <= hn::Set(d, Limits::max())),
+                      hn::FirstN(d, lanes));
+  }
+
+  // Calls body(sum_of), where sum_of(i, j) sums a pair counted from `first`.
+  template <class Body>
+  HWY_INLINE void WithPairSum(const RowPair<T>& first, const Body& body) const {
+    if (Metric::kCost < kHeavyCost && first.depth <= kSegmentDepth && first.x.template Holds<T>() &&
+        first.y.template Holds<T>()) {
+      const Rows<T> x{first.x.template As<T>(), first.x.row_stride};
+      const Rows<T> y{first.y.template As<T>(), first.y.row_stride};
+      const int depth = static_cast<int>(first.depth);
+      body([=, metric = metric_](int64_t i, int64_t j) {
+        return SumShortPair(metric, x[i], y[j], depth);
+      });
+    } else {
+      body([&](int64_t i, int64_t j) { return SumPair(metric_, first.From(i, j)); });
+    }
+  }
 
   Metric metric_;
   double p_;

@@ -36,10 +36,12 @@ class MetricKernels {
   // Turns sums into distances, maybe in place. A sum that may have left the range, and a NaN, are
   // in doubt: their places go to `doubts`, and their number is returned.
   virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
-                     int* doubts) const = 0;
+                     int64_t* doubts) const = 0;
 
-  // Right at any scale.
-  virtual T Distance(const RowPair<T>& pair) const = 0;
+  // The distances from the first row of first.x to the listed rows of first.y. Each is right at any
+  // scale, and depends on its two rows alone.
+  virtual void Measure(const RowPair<T>& first, const int64_t* rows, int count,
+                       T* distances) const = 0;
 
   // Fills part of a row of a GradientTask. False if a pair needs a rescaled gradient: its
   // distance is infinite or positive but under `least`, or its weight left the range.

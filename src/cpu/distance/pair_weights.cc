@@ -58,6 +58,10 @@ const MetricKernels<T>& PairWeights<T>::Load(const Pointers& data, int64_t batch
   const Rows<T> dist = FetchDistances(data);
   bool safe = true;
   for (int row = 0; row < RoundUp(block.rows, kGradientRows); ++row) {
+    if (row + kPrefetchRows < block.rows) {
+      grad.Prefetch(row + kPrefetchRows, block.columns);
+      dist.Prefetch(row + kPrefetchRows, block.columns);
+    }
     const int source = std::min(row, block.rows - 1);
     safe &= WeighRow(*kernels_.usual, row, grad[source], dist[source]);
   }

@@ -96,8 +96,7 @@ ProductForm<T>::ProductForm(Arena& arena, int64_t depth, int block_rows, int blo
       rounded_y_norms_(arena.Take<T>(RoundUp(block_columns, kPanelWidth<T>))) {}
 
 template <class T>
-bool ProductForm<T>::ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n,
-                                  int pairs_per_repair) {
+bool ProductForm<T>::ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
   const Tag<T> d;
   T* const x_samples = samples_ + kCentreSamples * kSampleStride;
   std::array<T, kCentreSamples> margins{};  // D^2 - guard (|x|^2 + |y|^2) of the sampled pairs
@@ -127,7 +126,7 @@ bool ProductForm<T>::ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, i
     }
   }
   const auto cancelled = std::ranges::count_if(margins, [](T margin) { return !(margin > 0); });
-  return cancelled * pairs_per_repair <= kCentreSamples;
+  return cancelled * kPairsPerRepair <= kCentreSamples;
 }
 
 template <class T>

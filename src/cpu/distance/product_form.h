@@ -17,7 +17,7 @@ class ProductForm {
 
   // Takes the per-column median of a sample of y: unlike the mean, it ignores outliers and keeps
   // whole numbers whole. False if too many sampled pairs cancel all the same.
-  bool ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n, int pairs_per_repair);
+  bool ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n);
 
   // These centre the chunk of columns that starts at `k`, and add to the norms of its rows.
   void CentreRows(Rows<T> x, int row, int rows, int64_t k, int depth, T* centred, int64_t stride);

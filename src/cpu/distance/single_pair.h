@@ -12,6 +12,8 @@ namespace calipers::cpu::CALIPERS_ISA {
 
 template <class T>
 struct RowPair {
+  RowPair From(int64_t i, int64_t j) const { return {x.From(i), y.From(j), depth, scratch}; }
+
   Matrix x, y;  // The pair is their first rows.
   int64_t depth;
   T* scratch;  // Room for a segment of each row.
@@ -87,7 +89,8 @@ HWY_NOINLINE T SumPair(const Metric metric, const RowPair<T>& pair) {
 // range early.
 template <class T>
 struct RescaledNorm {
-  RescaledNorm(const RowPair<T>& pair, double p) : largest(SumPair(math::Chebyshev{}, pair)) {
+  HWY_NOINLINE RescaledNorm(const RowPair<T>& pair, double p)
+      : largest(SumPair(math::Chebyshev{}, pair)) {
     if (!(largest > 0 && largest <= std::numeric_limits<T>::max())) return;
     const math::RescaledPower<T> terms{{}, math::Power<T>(p), largest};
     factor = std::pow(double{SumPair(terms, pair)}, 1 / p);

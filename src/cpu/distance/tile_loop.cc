@@ -32,7 +32,7 @@ void TileLoop<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t
   x_ = x;
   y_ = y;
   packed_.reset();
-  centred_ = product_ && product_->ChooseCentre(x, m, y, n, PairsPerRepair());
+  centred_ = product_ && product_->ChooseCentre(x, m, y, n);
 }
 
 template <class T>

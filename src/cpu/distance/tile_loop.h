@@ -68,11 +68,6 @@ class TileLoop {
     return {x_.From(i), y_.From(j), depth_, pair_scratch_};
   }
 
-  // Where one pair in fewer than this many cancels, the direct form is the faster.
-  int PairsPerRepair() const {
-    return x_.Holds<T>() && y_.Holds<T>() ? kPairsPerRepair : kPairsPerCopiedRepair;
-  }
-
   // The last block's sums, if the tiling keeps them.
   Matrix sums() const { return Matrix::Of(sums_, stride_); }
 

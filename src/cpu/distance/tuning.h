@@ -66,15 +66,16 @@ inline constexpr double kCyclesPerPackedValue = 0.35;
 inline constexpr double kCyclesPerPackedBlock = 150;
 
 // Below this much work a pair is computed again sooner than mirrored.
-inline constexpr int kMinMirrorWork = 12;
+inline constexpr int kMinMirrorWork = 16;
+
+// Rows of a backward tile lie far apart, where the hardware does not foresee them.
+inline constexpr int kPrefetchRows = 8;
 
 // Centring and norms repay themselves from here on.
 inline constexpr int kMinProductDepth = 64;
 inline constexpr int kMinProductRows = 128;
 inline constexpr int kCentreSamples = 31;
 // Where more than one pair in this many fails the guard, the direct form beats single repairs.
-// Rows that must be gathered or converted first make a repair dearer.
 inline constexpr int kPairsPerRepair = 5;
-inline constexpr int kPairsPerCopiedRepair = 16;
 
 }  // namespace calipers::cpu::CALIPERS_ISA
