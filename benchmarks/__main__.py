@@ -8,12 +8,13 @@ from pathlib import Path
 import calipers
 import torch
 
-from . import distances
+from . import distances, neighbours
 from .harness import Case, report
 
 SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "distances": ("Distances, as unchanged torch code", distances.torch_cases),
     "numpy": ("Distances through NumPy", distances.numpy_cases),
+    "neighbours": ("Neighbours", neighbours.cases),
 }
 
 

@@ -18,6 +18,7 @@ add_library(
   cpu/instruction_sets.cc
   ops/backends.cc
   ops/cdist.cc
+  ops/neighbours.cc
   ops/pairs.cc
   ops/pdist.cc)
 target_include_directories(calipers PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -29,11 +30,14 @@ set(kernel_sources
     cpu/backend.cc
     cpu/distance/backward.cc
     cpu/distance/blocks.cc
+    cpu/distance/directions.cc
     cpu/distance/forward.cc
     cpu/distance/metric_kernels.cc
     cpu/distance/pair_weights.cc
     cpu/distance/product_form.cc
-    cpu/distance/tile_loop.cc)
+    cpu/distance/tile_loop.cc
+    cpu/neighbours/backward.cc
+    cpu/neighbours/search.cc)
 
 # Compiles the kernels into namespace calipers::cpu::<name>. Call it from the oldest instruction set
 # to the newest: of an inline function from a shared header the linker keeps the first copy, which

@@ -12,6 +12,11 @@
 namespace calipers::adapter {
 
 using Tensors = std::vector<at::Tensor>;
+using Wanted = std::vector<bool>;
+
+inline at::Tensor SumOfDefined(const at::Tensor& a, const at::Tensor& b) {
+  return a.defined() && b.defined() ? a.add(b) : a.defined() ? a : b;
+}
 
 // `saved` holds the inputs, then the outputs, as far as Derivatives keeps them. Any gradient or
 // tangent may be undefined, which means zero, but not all of them. Rules made of differentiable
@@ -19,9 +24,7 @@ using Tensors = std::vector<at::Tensor>;
 struct Derivatives {
   const char* name;
   // One gradient for each input; only the `wanted` ones need be defined.
-  std::function<Tensors(const Tensors& saved, const Tensors& grads,
-                        const std::vector<bool>& wanted)>
-      backward;
+  std::function<Tensors(const Tensors& saved, const Tensors& grads, const Wanted& wanted)> backward;
   // One tangent for each output.
   std::function<Tensors(const Tensors& saved, const Tensors& tangents)> forward;
   bool saves_inputs = true;

@@ -1,19 +1,11 @@
 // The derivatives of the distance operators. To a backward operator, `dist` is only a cache of
 // cdist(x, y): derivatives go to the points, through it.
 
-#include <ATen/TensorOperators.h>
-
 #include "autograd.h"
 #include "distance_calculus.h"
 
 namespace calipers::adapter {
 namespace {
-
-using Wanted = std::vector<bool>;
-
-Tensor SumOfDefined(const Tensor& a, const Tensor& b) {
-  return a.defined() && b.defined() ? a + b : a.defined() ? a : b;
-}
 
 Tensor CdistAutograd(const Tensor& x, const OptionalTensor& optional_y, int64_t metric, double p) {
   const Tensor y = optional_y.value_or(Tensor());

@@ -30,7 +30,9 @@ Tensor PowerOrZero(const Tensor& base, double exponent) {
 // A motion with both sets and directions defined, in the dtype to compute in.
 class Pairs {
  public:
-  explicit Pairs(const Motion& motion) : p_(motion.metric.p) {
+  // Cosine is left to the callers.
+  explicit Pairs(const Motion& motion)
+      : squared_(motion.metric.kind == CALIPERS_SQEUCLIDEAN), p_(squared_ ? 2 : motion.metric.p) {
     // Matrix products cancel, which costs nothing that float32 can see if they run in float64.
     by_products_ = p_ == 2 && motion.x.scalar_type() != at::kDouble;
     const at::ScalarType dtype =
@@ -45,7 +47,7 @@ class Pairs {
 
   Tensor Tangent() const {
     if (by_products_) {
-      return DivideOrZero((x_ * dx_).sum(-1).unsqueeze(-1) + (y_ * dy_).sum(-1).unsqueeze(-2) -
+      return OverDistance((x_ * dx_).sum(-1).unsqueeze(-1) + (y_ * dy_).sum(-1).unsqueeze(-2) -
                               x_.matmul(dy_.mT()) - dx_.matmul(y_.mT()),
                           dist_);
     }
@@ -56,7 +58,8 @@ class Pairs {
 
   // With the batch shape of the pairs.
   TensorPair Hessian(const Tensor& grad) const {
-    const Tensor weights = DivideOrZero(grad.to(dist_.scalar_type()), dist_);
+    const Tensor weights = OverDistance(grad.to(dist_.scalar_type()), dist_);
+    if (squared_) return WeightedDifferences(weights, dx_, dy_);
     if (by_products_) {
       const auto [stretch_x, stretch_y] = WeightedDifferences(weights, dx_, dy_);
       const auto [turn_x, turn_y] =
@@ -88,10 +91,15 @@ class Pairs {
             weights.sum(-2).unsqueeze(-1) * b - weights.mT().matmul(a)};
   }
 
+  // The factor between a difference and its slope at p = 2.
+  Tensor OverDistance(const Tensor& value, const Tensor& dist) const {
+    return squared_ ? 2 * value : DivideOrZero(value, dist);
+  }
+
   bool PiecewiseLinear() const { return p_ == 0 || p_ == 1 || std::isinf(p_); }
 
   Tensor Slopes(const Tensor& diff, const Tensor& dist, const Tensor& ratios) const {
-    if (p_ == 2) return DivideOrZero(diff, dist);
+    if (p_ == 2) return OverDistance(diff, dist);
     if (!PiecewiseLinear()) return diff.sign() * PowerOrZero(ratios, p_ - 1);
     return p_ <= 1 ? diff.sign() * p_ : diff.sign() * (diff.abs() == dist);
   }
@@ -122,10 +130,54 @@ class Pairs {
     }
   }
 
+  bool squared_;
   double p_;
   bool by_products_;
   Tensor x_, y_, dx_, dy_, dist_;
 };
+
+// Cosine is half the squared distance of unit rows, so the chain rule goes through these.
+struct UnitRows {
+  UnitRows(const Tensor& points, const Tensor& direction) {
+    if (!points.defined()) return;
+    const Tensor wide = points.to(at::kDouble);
+    length = (wide * wide).sum(-1, true).sqrt();
+    rows = wide / length;
+    motion = direction.defined() ? direction.to(at::kDouble) : at::zeros_like(rows);
+    velocity = Project(motion);
+  }
+
+  static Tensor Dot(const Tensor& a, const Tensor& b) { return (a * b).sum(-1, true); }
+
+  Tensor Project(const Tensor& vector) const {
+    return (vector - rows * Dot(rows, vector)) / length;
+  }
+
+  // How fast Project(gradient) changes, if the gradient itself changes at `rate`.
+  Tensor RateOfProjection(const Tensor& gradient, const Tensor& rate) const {
+    const Tensor turn = velocity * Dot(rows, gradient) + rows * Dot(velocity, gradient);
+    return Project(rate) - (turn + Project(gradient) * Dot(rows, motion)) / length;
+  }
+
+  Tensor length, rows, motion, velocity;
+};
+
+Motion OnTheSphere(const UnitRows& x, const UnitRows& y) {
+  return {x.rows, y.rows, x.velocity, y.velocity, {CALIPERS_SQEUCLIDEAN, 2}};
+}
+
+TensorPair CosineHessianProduct(const Tensor& grad, const Motion& motion) {
+  const UnitRows x(motion.x, motion.dx);
+  const UnitRows y(motion.y, motion.dy);
+  const Tensor half = grad.to(at::kDouble) / 2;
+  const auto [rate_x, rate_y] = HessianProduct(half, OnTheSphere(x, y));
+  // The gradient is linear in the rows: it is the Hessian's product with them.
+  const auto [grad_x, grad_y] =
+      HessianProduct(half, {x.rows, y.rows, x.rows, y.rows, {CALIPERS_SQEUCLIDEAN, 2}});
+  const at::ScalarType dtype = motion.x.scalar_type();
+  return {x.RateOfProjection(grad_x, rate_x).to(dtype),
+          motion.y.defined() ? y.RateOfProjection(grad_y, rate_y).to(dtype) : Tensor()};
+}
 
 Tensor UpperIndices(int64_t n, const Tensor& like) {
   const Tensor indices = at::triu_indices(n, n, 1, like.options().dtype(at::kLong));
@@ -135,10 +187,13 @@ Tensor UpperIndices(int64_t n, const Tensor& like) {
 }  // namespace
 
 Tensor DistanceTangent(const Motion& motion) {
-  return Pairs(motion).Tangent().to(motion.x.scalar_type());
+  const at::ScalarType dtype = motion.x.scalar_type();
+  if (motion.metric.kind != CALIPERS_COSINE) return Pairs(motion).Tangent().to(dtype);
+  return (Pairs(OnTheSphere({motion.x, motion.dx}, {motion.y, motion.dy})).Tangent() / 2).to(dtype);
 }
 
 TensorPair HessianProduct(const Tensor& grad, const Motion& motion) {
+  if (motion.metric.kind == CALIPERS_COSINE) return CosineHessianProduct(grad, motion);
   const auto [of_x, of_y] = Pairs(motion).Hessian(grad);
   const auto like = [](const Tensor& gradient, const Tensor& points) {
     return gradient.sum_to_size_symint(points.sym_sizes()).to(points.scalar_type());

@@ -146,6 +146,8 @@ CALIPERS_API void calipers_plan_destroy(calipers_plan* plan);
 
 typedef CALIPERS_ENUM(calipers_metric_kind){
     CALIPERS_MINKOWSKI = 0,
+    CALIPERS_SQEUCLIDEAN = 1,
+    CALIPERS_COSINE = 2, /* 1 - cos; NaN for a row of zeros */
 } calipers_metric_kind;
 
 typedef struct calipers_metric {
@@ -177,6 +179,49 @@ CALIPERS_API calipers_status calipers_plan_pdist_backward(
     const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
     calipers_metric metric, const calipers_tensor* dist, const calipers_tensor* grad_x,
     calipers_plan** plan);
+
+/* As cdist and pdist, with each column's difference multiplied by its entry of `scales`; for p = 0,
+ * a column that differs counts that much. `scales` is (d,), contiguous, and float32 unless the
+ * points are float64. Not for cosine. */
+CALIPERS_API calipers_status calipers_plan_scaled_cdist(
+    const calipers_context* context, const calipers_tensor* x, const calipers_tensor* y,
+    const calipers_tensor* scales, calipers_metric metric, const calipers_tensor* out,
+    calipers_plan** plan);
+CALIPERS_API calipers_status calipers_plan_scaled_pdist(
+    const calipers_context* context, const calipers_tensor* x, const calipers_tensor* scales,
+    calipers_metric metric, const calipers_tensor* out, calipers_plan** plan);
+
+/* ---- Neighbours ----
+ *
+ * Results are sorted by distance, equal ones by index, and NaN last. Indices are int64. The lengths
+ * may be NULL; else they are int64, broadcast to the batch shape, and say how many leading rows are
+ * real. A padding row, and a neighbour that a short batch lacks, get distance infinity and index
+ * -1.
+ */
+
+/* For each row of x, its k nearest rows of y: distances and indices are (..., m, k). With
+ * exclude_self, row i of x does not find row i of y. */
+CALIPERS_API calipers_status calipers_infer_knn(const calipers_tensor* x, const calipers_tensor* y,
+                                                int64_t k, calipers_tensor* distances);
+CALIPERS_API calipers_status calipers_plan_knn(
+    const calipers_context* context, const calipers_tensor* x, const calipers_tensor* y,
+    const calipers_tensor* x_lengths, const calipers_tensor* y_lengths, calipers_metric metric,
+    int exclude_self, const calipers_tensor* distances, const calipers_tensor* indices,
+    calipers_plan** plan);
+
+/* knn with k = 1 both ways, in one pass over the pairs. Results are (..., m, 1) and (..., n, 1). */
+CALIPERS_API calipers_status calipers_plan_chamfer(
+    const calipers_context* context, const calipers_tensor* x, const calipers_tensor* y,
+    const calipers_tensor* x_lengths, const calipers_tensor* y_lengths, calipers_metric metric,
+    const calipers_tensor* x_distances, const calipers_tensor* x_indices,
+    const calipers_tensor* y_distances, const calipers_tensor* y_indices, calipers_plan** plan);
+
+/* The gradient through the chosen pairs; those of index -1 pass none. grad_x or grad_y may be NULL.
+ */
+CALIPERS_API calipers_status calipers_plan_knn_backward(
+    const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
+    const calipers_tensor* y, calipers_metric metric, const calipers_tensor* indices,
+    const calipers_tensor* grad_x, const calipers_tensor* grad_y, calipers_plan** plan);
 
 #ifdef __cplusplus
 }

@@ -4,8 +4,12 @@ Functions take NumPy arrays or torch tensors and return the same kind. `enable()
 unchanged torch code. Importing this package neither imports torch nor changes it.
 """
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from ._distance import cdist, cdist_backward, pdist, pdist_backward
 from ._native import version as _version
+from ._neighbours import ChamferPairs, Neighbours, chamfer, knn, knn_backward
 from ._plugin import disable, enable, enabled, stats
 from ._settings import (
     get_instruction_set,
@@ -18,17 +22,29 @@ from ._settings import (
 __version__ = _version()
 
 __all__ = [
+    "ChamferPairs",
+    "Neighbours",
     "cdist",
     "cdist_backward",
+    "chamfer",
     "disable",
     "enable",
     "enabled",
     "get_instruction_set",
     "get_num_threads",
     "instruction_sets",
+    "knn",
+    "knn_backward",
     "pdist",
     "pdist_backward",
     "set_instruction_set",
     "set_num_threads",
     "stats",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """The submodules load on first use, as one of them imports torch."""
+    if name in ("distributed", "scipy"):
+        return _import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @overload
-def cdist(  # type: ignore[overload-overlap]
+def cdist(
     x: Tensor,
     y: Tensor | None = ...,
     p: float = ...,
@@ -38,9 +38,10 @@ def cdist(
 ) -> Any:
     """Distances between the rows of `x` (..., m, d) and `y` (..., n, d), as (..., m, n).
 
-    Leading dimensions broadcast, and `y=None` means `x` against itself. `p` is 0 to infinity.
+    Leading dimensions broadcast, and `y=None` means `x` against itself. `metric` is
+    "minkowski", with `p` from 0 to infinity, "sqeuclidean" or "cosine".
     """
-    code = metric_code(metric)
+    code = metric_code(metric, p)
     if are_tensors(x, y):
         from ._torch import distance
 
@@ -52,14 +53,12 @@ def cdist(
 
 
 @overload
-def pdist(  # type: ignore[overload-overlap]
-    x: Tensor, p: float = ..., *, metric: str = ..., out: Tensor | None = ...
-) -> Tensor: ...
+def pdist(x: Tensor, p: float = ..., *, metric: str = ..., out: Tensor | None = ...) -> Tensor: ...
 @overload
 def pdist(x: ArrayLike, p: float = ..., *, metric: str = ..., out: Array | None = ...) -> Array: ...
 def pdist(x: Any, p: float = 2.0, *, metric: str = "minkowski", out: Any = None) -> Any:
     """Distances of the rows i < j of `x` (..., n, d), row after row, as (..., n (n - 1) / 2)."""
-    code = metric_code(metric)
+    code = metric_code(metric, p)
     if are_tensors(x):
         from ._torch import distance
 
@@ -78,7 +77,7 @@ def cdist_backward(
     They have the shapes of `x` and `y`. With `y=None` the first is the whole gradient, and the
     second is None.
     """
-    code = metric_code(metric)
+    code = metric_code(metric, p)
     if are_tensors(grad, x, y, dist):
         from ._torch import distance
 
@@ -92,7 +91,7 @@ def cdist_backward(
 
 def pdist_backward(grad: Any, x: Any, p: float, dist: Any, *, metric: str = "minkowski") -> Any:
     """The gradient of `x`, given `dist = pdist(x, p)` and its gradient `grad`."""
-    code = metric_code(metric)
+    code = metric_code(metric, p)
     if are_tensors(grad, x, dist):
         from ._torch import distance
 

@@ -25,3 +25,31 @@ def cdist_backward(
 def pdist_backward(
     grad: _Array, x: _Array, metric: int, p: float, dist: _Array, grad_x: _Array, /
 ) -> None: ...
+def scaled_cdist(
+    x: _Array, y: _Array | None, scales: _Array, metric: int, p: float, out: _Array
+) -> None: ...
+def scaled_pdist(x: _Array, scales: _Array, metric: int, p: float, out: _Array, /) -> None: ...
+def knn(
+    x: _Array,
+    y: _Array,
+    x_lengths: _Array | None,
+    y_lengths: _Array | None,
+    metric: int,
+    p: float,
+    k: int,
+    exclude_self: bool,
+) -> tuple[_Array, _Array]: ...
+def chamfer(
+    x: _Array, y: _Array, x_lengths: _Array | None, y_lengths: _Array | None, metric: int, p: float
+) -> tuple[_Array, _Array, _Array, _Array]: ...
+def knn_backward(
+    grad: _Array,
+    x: _Array,
+    y: _Array,
+    metric: int,
+    p: float,
+    indices: _Array,
+    grad_x: _Array,
+    grad_y: _Array,
+    /,
+) -> None: ...

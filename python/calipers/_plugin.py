@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 # What enable() can reroute. Each name includes the operator's gradient.
 OPERATORS = ("cdist", "pdist")
-_COUNTED = (*OPERATORS, "cdist_backward", "pdist_backward")
+_COUNTED = (*OPERATORS, "cdist_backward", "pdist_backward", "knn", "chamfer", "knn_backward")
 
 _lock = threading.Lock()
 _active: frozenset[str] = frozenset()

@@ -7,14 +7,16 @@ import numpy as np
 from ._arrays import Array, as_input
 
 # In the order of calipers_metric_kind.
-METRICS = {"minkowski": 0}
+METRICS = {"minkowski": 0, "sqeuclidean": 1, "cosine": 2}
 
 _COMPUTED = frozenset(np.dtype(dtype) for dtype in (np.float16, np.float32, np.float64))
 
 
-def metric_code(metric: str) -> int:
+def metric_code(metric: str, p: float) -> int:
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}; expected one of {', '.join(METRICS)}")
+    if metric != "minkowski" and p != 2:
+        raise ValueError(f"p is {p}, but the metric {metric!r} takes none; use metric='minkowski'")
     return METRICS[metric]
 
 
@@ -28,6 +30,16 @@ def float_arrays(*values: object) -> list[Any]:
         if not ready and value is not None:
             return _converted(values)
     return list(values)
+
+
+def index_array(name: str, value: object) -> Any:
+    """Lengths or indices as int64, with None kept."""
+    if value is None:
+        return None
+    array = as_input(value)
+    if array.dtype.kind not in "iu" and array.size > 0:
+        raise TypeError(f"{name} is {array.dtype}, but must hold integers")
+    return array.astype(np.int64, copy=False)
 
 
 def _converted(values: tuple[object, ...]) -> list[Array | None]:

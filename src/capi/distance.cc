@@ -1,7 +1,8 @@
-// The C API's distance operators.
+// The C API's distance and neighbour operators.
 
 #include "capi/translate.h"
 #include "ops/cdist.h"
+#include "ops/neighbours.h"
 #include "ops/pdist.h"
 
 using namespace calipers;
@@ -25,7 +26,7 @@ calipers_status calipers_plan_cdist(const calipers_context* context, const calip
                                     const calipers_tensor* y, calipers_metric metric,
                                     const calipers_tensor* out, calipers_plan** plan) {
   return GuardPlan("cdist", plan, [&] {
-    return PlanCdist(Import(context), Import(x, "x"), OptionalTensor(y, "y").get(),
+    return PlanCdist(Import(context), Import(x, "x"), OptionalTensor(y, "y").get(), nullptr,
                      ImportMetric(metric), Import(out, "out"));
   });
 }
@@ -38,7 +39,8 @@ calipers_status calipers_plan_pdist(const calipers_context* context, const calip
                                     calipers_metric metric, const calipers_tensor* out,
                                     calipers_plan** plan) {
   return GuardPlan("pdist", plan, [&] {
-    return PlanPdist(Import(context), Import(x, "x"), ImportMetric(metric), Import(out, "out"));
+    return PlanPdist(Import(context), Import(x, "x"), nullptr, ImportMetric(metric),
+                     Import(out, "out"));
   });
 }
 
@@ -63,5 +65,77 @@ calipers_status calipers_plan_pdist_backward(const calipers_context* context,
   return GuardPlan("pdist_backward", plan, [&] {
     return PlanPdistBackward(Import(context), Import(grad, "grad"), Import(x, "x"),
                              ImportMetric(metric), Import(dist, "dist"), Import(grad_x, "grad_x"));
+  });
+}
+
+calipers_status calipers_plan_scaled_cdist(const calipers_context* context,
+                                           const calipers_tensor* x, const calipers_tensor* y,
+                                           const calipers_tensor* scales, calipers_metric metric,
+                                           const calipers_tensor* out, calipers_plan** plan) {
+  return GuardPlan("cdist", plan, [&] {
+    const Tensor factors = Import(scales, "scales");
+    return PlanCdist(Import(context), Import(x, "x"), OptionalTensor(y, "y").get(), &factors,
+                     ImportMetric(metric), Import(out, "out"));
+  });
+}
+
+calipers_status calipers_plan_scaled_pdist(const calipers_context* context,
+                                           const calipers_tensor* x, const calipers_tensor* scales,
+                                           calipers_metric metric, const calipers_tensor* out,
+                                           calipers_plan** plan) {
+  return GuardPlan("pdist", plan, [&] {
+    const Tensor factors = Import(scales, "scales");
+    return PlanPdist(Import(context), Import(x, "x"), &factors, ImportMetric(metric),
+                     Import(out, "out"));
+  });
+}
+
+calipers_status calipers_infer_knn(const calipers_tensor* x, const calipers_tensor* y, int64_t k,
+                                   calipers_tensor* distances) {
+  return Guard("knn", [&] { Export(InferKnn(Import(x, "x"), Import(y, "y"), k), distances); });
+}
+
+calipers_status calipers_plan_knn(const calipers_context* context, const calipers_tensor* x,
+                                  const calipers_tensor* y, const calipers_tensor* x_lengths,
+                                  const calipers_tensor* y_lengths, calipers_metric metric,
+                                  int exclude_self, const calipers_tensor* distances,
+                                  const calipers_tensor* indices, calipers_plan** plan) {
+  return GuardPlan("knn", plan, [&] {
+    return PlanKnn(Import(context),
+                   {Import(x, "x"), Import(y, "y"), OptionalTensor(x_lengths, "x_lengths").get(),
+                    OptionalTensor(y_lengths, "y_lengths").get()},
+                   ImportMetric(metric), exclude_self != 0,
+                   {Import(distances, "distances"), Import(indices, "indices")});
+  });
+}
+
+calipers_status calipers_plan_chamfer(const calipers_context* context, const calipers_tensor* x,
+                                      const calipers_tensor* y, const calipers_tensor* x_lengths,
+                                      const calipers_tensor* y_lengths, calipers_metric metric,
+                                      const calipers_tensor* x_distances,
+                                      const calipers_tensor* x_indices,
+                                      const calipers_tensor* y_distances,
+                                      const calipers_tensor* y_indices, calipers_plan** plan) {
+  return GuardPlan("chamfer", plan, [&] {
+    return PlanChamfer(
+        Import(context),
+        {Import(x, "x"), Import(y, "y"), OptionalTensor(x_lengths, "x_lengths").get(),
+         OptionalTensor(y_lengths, "y_lengths").get()},
+        ImportMetric(metric), {Import(x_distances, "x_distances"), Import(x_indices, "x_indices")},
+        {Import(y_distances, "y_distances"), Import(y_indices, "y_indices")});
+  });
+}
+
+calipers_status calipers_plan_knn_backward(const calipers_context* context,
+                                           const calipers_tensor* grad, const calipers_tensor* x,
+                                           const calipers_tensor* y, calipers_metric metric,
+                                           const calipers_tensor* indices,
+                                           const calipers_tensor* grad_x,
+                                           const calipers_tensor* grad_y, calipers_plan** plan) {
+  return GuardPlan("knn_backward", plan, [&] {
+    return PlanKnnBackward(Import(context), Import(x, "x"), Import(y, "y"), ImportMetric(metric),
+                           {Import(grad, "grad"), Import(indices, "indices")},
+                           OptionalTensor(grad_x, "grad_x").get(),
+                           OptionalTensor(grad_y, "grad_y").get());
   });
 }

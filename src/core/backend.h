@@ -6,6 +6,7 @@
 #include "core/context.h"
 #include "core/distance_job.h"
 #include "core/kernel.h"
+#include "core/neighbour_job.h"
 
 namespace calipers {
 
@@ -16,6 +17,8 @@ struct Backend {
   const char* name;
   KernelMaker<DistanceJob> distance;
   KernelMaker<DistanceBackwardJob> distance_backward;
+  KernelMaker<NeighbourJob> neighbours;
+  KernelMaker<NeighbourBackwardJob> neighbours_backward;
 };
 
 }  // namespace calipers

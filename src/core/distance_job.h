@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/metric.h"
 #include "core/tensor.h"
@@ -58,13 +59,14 @@ struct Pairs {
 struct DistanceJob {
   Pairs pairs;
   MatrixLayout out;
+  std::optional<int> scales;  // The operand with a factor for each column's differences.
 };
 
 // There may be no pairs, and the gradients are then zero. One that is wanted is never empty.
 struct DistanceBackwardJob {
   Pairs pairs;
-  MatrixLayout grad, dist, grad_x, grad_y;
-  bool wants_x, wants_y;
+  MatrixLayout grad, dist;
+  std::optional<MatrixLayout> grad_x, grad_y;
 };
 
 }  // namespace calipers

@@ -67,6 +67,11 @@ constexpr bool IsArithmeticFloat(DType dtype) {
   return dtype >= DType::kFloat16 && dtype <= DType::kFloat64;
 }
 
+// What distances of an arithmetic float are summed in.
+constexpr DType AccumulatorOf(DType dtype) {
+  return dtype == DType::kFloat64 ? dtype : DType::kFloat32;
+}
+
 inline std::ostream& operator<<(std::ostream& stream, DType dtype) {
   return stream << InfoOf(dtype).name;
 }

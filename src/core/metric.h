@@ -6,8 +6,8 @@
 namespace calipers {
 
 // In the order of calipers_metric_kind.
-enum class MetricKind : uint8_t { kMinkowski };
-inline constexpr int kMetricKindCount = 1;
+enum class MetricKind : uint8_t { kMinkowski, kSquaredEuclidean, kCosine };
+inline constexpr int kMetricKindCount = 3;
 
 struct Metric {
   MetricKind kind;
@@ -26,6 +26,8 @@ enum class Formula : uint8_t {
   kPowerThree,
   kPowerFour,
   kAnyPower,
+  kSquaredEuclidean,
+  kCosine,
 };
 
 }  // namespace calipers

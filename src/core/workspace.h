@@ -31,4 +31,12 @@ class Arena {
   int64_t used_ = 0;
 };
 
+// What make(arena) takes.
+template <class Make>
+int64_t BytesTakenBy(const Make& make) {
+  Arena counter;
+  make(counter);
+  return counter.used();
+}
+
 }  // namespace calipers

@@ -4,6 +4,8 @@
 
 #include "cpu/distance/backward.h"
 #include "cpu/distance/forward.h"
+#include "cpu/neighbours/backward.h"
+#include "cpu/neighbours/search.h"
 #include "cpu/simd.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -22,6 +24,8 @@ extern constexpr Backend kBackend = {
     .name = kName,
     .distance = MakeDistance,
     .distance_backward = MakeDistanceBackward,
+    .neighbours = MakeNeighbours,
+    .neighbours_backward = MakeNeighboursBackward,
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

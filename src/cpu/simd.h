@@ -24,6 +24,9 @@ using Vec = hn::Vec<Tag<T>>;
 template <class T>
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<T>()));
 
+template <class T>
+inline constexpr std::integral_constant<int, kLanes<T>> kFullVector;
+
 inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 // Calls body(first, count) for each vector's worth of [0, size). In all but the last call the count
@@ -32,7 +35,7 @@ template <class T, class Body>
 HWY_INLINE void ForEachVector(int64_t size, const Body& body) {
   int64_t first = 0;
   for (; first + kLanes<T> <= size; first += kLanes<T>) {
-    body(first, std::integral_constant<int, kLanes<T>>());
+    body(first, kFullVector<T>);
   }
   if (first < size) body(first, static_cast<int>(size - first));
 }
@@ -99,6 +102,23 @@ struct Lanes<V> {
 
   static HWY_INLINE V Larger(V a, V b) {
     return BitCast(D(), Max(BitCast(Signed(), a), BitCast(Signed(), b)));
+  }
+
+  static HWY_INLINE V ProductError(V a, V b) {
+#if HWY_NATIVE_FMA
+    return MulSub(a, b, a * b);
+#else
+    // Dekker's product: the halves of two numbers multiply exactly.
+    const auto head = [](V v) {
+      const V spread = v * Splat((1 << (std::numeric_limits<Scalar>::digits + 1) / 2) + 1);
+      return spread - (spread - v);
+    };
+    const V a_head = head(a);
+    const V b_head = head(b);
+    const V a_tail = a - a_head;
+    const V b_tail = b - b_head;
+    return ((a_head * b_head - a * b) + a_head * b_tail + a_tail * b_head) + a_tail * b_tail;
+#endif
   }
 
 #if HWY_TARGET <= HWY_AVX3

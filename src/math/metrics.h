@@ -1,4 +1,4 @@
-// The metrics. Each is a struct, made from p, with
+// The metrics. Each is a struct with
 //
 //   Step(sum, diff)     adds one coordinate's difference to a sum that starts at 0
 //   Finish(sum)         the distance
@@ -28,6 +28,12 @@ struct MetricDefaults {
   static constexpr bool kAdditive = true;
   // A sum may overflow or underflow while the distance does not.
   static constexpr bool kSumLeavesRange = true;
+  // The distance is the p-norm to this power.
+  static constexpr int kDegree = 1;
+  // The differences are those of rows scaled to length 1.
+  static constexpr bool kNormalises = false;
+  // The gradient divides by the distance, which must therefore be a normal number or 0.
+  static constexpr bool kDividesByDistance = true;
   // Slope looks at its second argument.
   static constexpr bool kSlopeHasScale = true;
 };
@@ -56,6 +62,7 @@ CALIPERS_INLINE V UnlessCoincident(V dist, V value) {
 // The metrics whose terms are no powers.
 struct UnpoweredMetric : MetricDefaults {
   static constexpr bool kSumLeavesRange = false;
+  static constexpr bool kDividesByDistance = false;
 
   template <class V>
   CALIPERS_INLINE V Finish(V sum) const {
@@ -135,6 +142,41 @@ struct Euclidean : MetricDefaults {
   template <class V>
   CALIPERS_INLINE V Slope(V diff, V /*scale*/) const {
     return diff;
+  }
+};
+
+struct SquaredEuclidean : Euclidean {
+  static constexpr int kDegree = 2;
+  static constexpr bool kDividesByDistance = false;
+
+  template <class V>
+  CALIPERS_INLINE V Finish(V sum) const {
+    return sum;
+  }
+  template <class V>
+  CALIPERS_INLINE PairWeight<V> Weigh(V grad, V dist) const {
+    return {grad + grad, dist};
+  }
+};
+
+// 1 - cos = |x / |x| - y / |y||^2 / 2, which does not cancel as 1 - x.y / (|x| |y|) does. The
+// gradient is that of the unit rows, and still has to be projected onto the sphere.
+struct Cosine : Euclidean {
+  static constexpr bool kNormalises = true;
+  static constexpr bool kDividesByDistance = false;
+
+  // Rounding the unit rows moves a sum s by up to 4 u sqrt(s): from here on, under half the
+  // tolerance.
+  template <class T>
+  static constexpr T kLeastSum = sizeof(T) == 4 ? 0x1p-8 : 0x1p-13;
+
+  template <class V>
+  CALIPERS_INLINE V Finish(V sum) const {
+    return sum * Splat<V>(0.5);
+  }
+  template <class V>
+  CALIPERS_INLINE PairWeight<V> Weigh(V grad, V dist) const {
+    return {grad, dist};
   }
 };
 
@@ -235,6 +277,16 @@ struct RescaledPower : MetricDefaults {
   T largest;
 };
 
+// A step whose column has a factor: on the difference, or for p = 0, on the count.
+template <class Metric, class V>
+CALIPERS_INLINE V ScaledStep(const Metric& metric, V sum, V diff, V scale) {
+  if constexpr (std::is_same_v<Metric, Count>) {
+    return MulAdd(metric.Step(Splat<V>(0), diff), scale, sum);
+  } else {
+    return metric.Step(sum, diff * scale);
+  }
+}
+
 // Calls visit with the struct of `formula`.
 template <class T, class Visit>
 auto VisitMetric(Formula formula, double p, const Visit& visit) {
@@ -257,6 +309,10 @@ auto VisitMetric(Formula formula, double p, const Visit& visit) {
       return visit(SmallPower<T, 6>{});
     case Formula::kPowerFour:
       return visit(SmallPower<T, 8>{});
+    case Formula::kSquaredEuclidean:
+      return visit(SquaredEuclidean{});
+    case Formula::kCosine:
+      return visit(Cosine{});
     case Formula::kAnyPower:
       break;
   }

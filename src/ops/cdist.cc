@@ -21,13 +21,13 @@ Tensor InferCdist(const Tensor& x, const Tensor* y) {
   return Contiguous(shape, x.dtype, x.device);
 }
 
-Plan PlanCdist(const Context& context, const Tensor& x, const Tensor* y, const Metric& metric,
-               const Tensor& out) {
+Plan PlanCdist(const Context& context, const Tensor& x, const Tensor* y, const Tensor* scales,
+               const Metric& metric, const Tensor& out) {
   CheckLike(out, x, InferCdist(x, y));
-  Plan plan({&x, y}, {&out});
+  Plan plan = scales ? Plan({&x, y, scales}, {&out}) : Plan({&x, y}, {&out});
   const PairsBuilder builder = BuildPairs(plan, x, y, metric);
-  if (out.empty()) return plan;
-  plan.SetKernel(BackendFor(x.device).distance(context, {builder.pairs(), builder.LayoutOf(out)}));
+  const DistanceJob job = {builder.pairs(), builder.LayoutOf(out), builder.ScalesOf(scales)};
+  if (!out.empty()) plan.SetKernel(BackendFor(x.device).distance(context, job));
   return plan;
 }
 
@@ -42,13 +42,10 @@ Plan PlanCdistBackward(const Context& context, const Tensor& grad, const Tensor&
   if (grad_y) CheckLike(*grad_y, x, *y);
   Plan plan({&grad, &x, y, &dist}, {grad_x, grad_y});
   const PairsBuilder builder = BuildPairs(plan, x, y, metric);
-  const bool wants_x = grad_x && !grad_x->empty();
-  const bool wants_y = grad_y && !grad_y->empty();
-  if (!wants_x && !wants_y) return plan;
-  plan.SetKernel(BackendFor(x.device).distance_backward(
-      context, {builder.pairs(), builder.LayoutOf(grad), builder.LayoutOf(dist),
-                builder.LayoutOf(wants_x ? *grad_x : x), builder.LayoutOf(wants_y ? *grad_y : x),
-                wants_x, wants_y}));
+  const DistanceBackwardJob job = {builder.pairs(), builder.LayoutOf(grad), builder.LayoutOf(dist),
+                                   builder.LayoutIfWanted(grad_x), builder.LayoutIfWanted(grad_y)};
+  if (job.grad_x || job.grad_y)
+    plan.SetKernel(BackendFor(x.device).distance_backward(context, job));
   return plan;
 }
 

@@ -9,8 +9,8 @@ namespace calipers {
 
 Tensor InferCdist(const Tensor& x, const Tensor* y);
 
-Plan PlanCdist(const Context& context, const Tensor& x, const Tensor* y, const Metric& metric,
-               const Tensor& out);
+Plan PlanCdist(const Context& context, const Tensor& x, const Tensor* y, const Tensor* scales,
+               const Metric& metric, const Tensor& out);
 
 Plan PlanCdistBackward(const Context& context, const Tensor& grad, const Tensor& x, const Tensor* y,
                        const Metric& metric, const Tensor& dist, const Tensor* grad_x,

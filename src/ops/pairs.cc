@@ -11,6 +11,8 @@ constexpr double kInfinitePFloat32 = 0x1p30;
 constexpr double kInfinitePFloat64 = 0x1p59;
 
 Formula ChooseFormula(const Metric& metric, DType dtype) {
+  if (metric.kind == MetricKind::kSquaredEuclidean) return Formula::kSquaredEuclidean;
+  if (metric.kind == MetricKind::kCosine) return Formula::kCosine;
   const double p = metric.p;
   Require(p >= 0, Status::kBadValue, "p is ", p, ", but must be non-negative");
   if (p == 0) return Formula::kCount;
@@ -49,7 +51,7 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
     : plan_(plan) {
   pairs_.pairing = pairing;
   pairs_.formula = ChooseFormula(metric, x.dtype);
-  pairs_.p = metric.p;
+  pairs_.p = metric.kind == MetricKind::kMinkowski ? metric.p : 2;
   pairs_.dtype = x.dtype;
   pairs_.m = x.shape.FromBack(1);
   pairs_.n = y.shape.FromBack(1);
@@ -78,6 +80,17 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
   pairs_.y = LayoutOf(y);
 }
 
+std::optional<int> PairsBuilder::ScalesOf(const Tensor* scales) const {
+  if (scales == nullptr) return std::nullopt;
+  Require(pairs_.formula != Formula::kCosine, Status::kUnsupported, "cosine takes no scales");
+  Require(scales->dtype == AccumulatorOf(pairs_.dtype), Status::kDTypeMismatch, "scales is ",
+          scales->dtype, ", but must be ", AccumulatorOf(pairs_.dtype));
+  RequireShape(*scales, Dims(&pairs_.d, 1));
+  Require(pairs_.d < 2 || scales->strides[0] == 1, Status::kUnsupported, "scales has the stride ",
+          scales->strides[0], ", but must be contiguous");
+  return plan_.PlaceOf(*scales);
+}
+
 MatrixLayout PairsBuilder::LayoutOf(const Tensor& tensor, int matrix_rank) const {
   MatrixLayout layout;
   layout.operand = plan_.PlaceOf(tensor);
@@ -86,7 +99,8 @@ MatrixLayout PairsBuilder::LayoutOf(const Tensor& tensor, int matrix_rank) const
   }
   layout.row_stride = matrix_rank == 2 ? tensor.strides.FromBack(1) : 0;
   // Calling a single column contiguous opens the fast paths to it.
-  layout.column_stride = tensor.shape.FromBack(0) == 1 ? 1 : tensor.strides.FromBack(0);
+  layout.column_stride =
+      matrix_rank == 0 || tensor.shape.FromBack(0) == 1 ? 1 : tensor.strides.FromBack(0);
   return layout;
 }
 

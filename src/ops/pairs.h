@@ -26,6 +26,14 @@ class PairsBuilder {
   // The layout of a tensor whose last `matrix_rank` dimensions follow the batch dimensions.
   MatrixLayout LayoutOf(const Tensor& tensor, int matrix_rank = 2) const;
 
+  // For a gradient, which may be left out or empty.
+  std::optional<MatrixLayout> LayoutIfWanted(const Tensor* tensor) const {
+    return tensor && !tensor->empty() ? std::optional(LayoutOf(*tensor)) : std::nullopt;
+  }
+
+  // Checks the optional factors of the columns, and gives their operand.
+  std::optional<int> ScalesOf(const Tensor* scales) const;
+
  private:
   const Plan& plan_;
   Pairs pairs_;

@@ -13,13 +13,13 @@ Tensor InferPdist(const Tensor& x) {
   return Contiguous(shape, x.dtype, x.device);
 }
 
-Plan PlanPdist(const Context& context, const Tensor& x, const Metric& metric, const Tensor& out) {
+Plan PlanPdist(const Context& context, const Tensor& x, const Tensor* scales, const Metric& metric,
+               const Tensor& out) {
   CheckLike(out, x, InferPdist(x));
-  Plan plan({&x}, {&out});
+  Plan plan = scales ? Plan({&x, scales}, {&out}) : Plan({&x}, {&out});
   const PairsBuilder builder(plan, x, x, Pairing::kCondensed, metric);
-  if (out.empty()) return plan;
-  plan.SetKernel(
-      BackendFor(x.device).distance(context, {builder.pairs(), builder.LayoutOf(out, 1)}));
+  const DistanceJob job = {builder.pairs(), builder.LayoutOf(out, 1), builder.ScalesOf(scales)};
+  if (!out.empty()) plan.SetKernel(BackendFor(x.device).distance(context, job));
   return plan;
 }
 
@@ -31,11 +31,10 @@ Plan PlanPdistBackward(const Context& context, const Tensor& grad, const Tensor&
   CheckLike(grad_x, x, x);
   Plan plan({&grad, &x, &dist}, {&grad_x});
   const PairsBuilder builder(plan, x, x, Pairing::kCondensed, metric);
-  if (grad_x.empty()) return plan;
-  const MatrixLayout gradient = builder.LayoutOf(grad_x);
-  plan.SetKernel(BackendFor(x.device).distance_backward(
-      context, {builder.pairs(), builder.LayoutOf(grad, 1), builder.LayoutOf(dist, 1), gradient,
-                gradient, true, false}));
+  const DistanceBackwardJob job = {builder.pairs(), builder.LayoutOf(grad, 1),
+                                   builder.LayoutOf(dist, 1), builder.LayoutIfWanted(&grad_x),
+                                   std::nullopt};
+  if (job.grad_x) plan.SetKernel(BackendFor(x.device).distance_backward(context, job));
   return plan;
 }
 

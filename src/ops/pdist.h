@@ -9,7 +9,8 @@ namespace calipers {
 
 Tensor InferPdist(const Tensor& x);
 
-Plan PlanPdist(const Context& context, const Tensor& x, const Metric& metric, const Tensor& out);
+Plan PlanPdist(const Context& context, const Tensor& x, const Tensor* scales, const Metric& metric,
+               const Tensor& out);
 
 Plan PlanPdistBackward(const Context& context, const Tensor& grad, const Tensor& x,
                        const Metric& metric, const Tensor& dist, const Tensor& grad_x);

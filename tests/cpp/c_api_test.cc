@@ -135,19 +135,6 @@ TEST_F(CApi, EachThreadHasItsOwnMessage) {
   EXPECT_STREQ(calipers_last_error(), "cdist: p is -1, but must be non-negative");
 }
 
-// How many workers a host is asked for, when it runs them one by one and backwards.
-template <class Planner, class... Arguments>
-int64_t WorkersAskedFor(Planner planner, Arguments... arguments) {
-  int64_t most = 1;
-  const auto parallel_for = [](void* host, int64_t count, calipers_task task, void* argument) {
-    *static_cast<int64_t*>(host) = std::max(*static_cast<int64_t*>(host), count);
-    while (count > 0) task(argument, --count);
-  };
-  const calipers_context context = {parallel_for, &most, 4};
-  Plan(planner, &context, arguments...).Run();
-  return most;
-}
-
 TEST(Context, ThreadsHaveWorkAtFewRowsAndAtFewColumns) {
   for (const auto& [m, n, d] :
        {std::array<int64_t, 3>{1000, 1100, 3}, {3, 20000, 64}, {20000, 3, 64}, {3, 3, 500000}}) {
@@ -171,22 +158,12 @@ TEST(Context, TinyCallsUseNoThreads) {
 }
 
 TEST(Workspace, BackwardNeedsNoMatrix) {
-  // Planning touches no data, so the pointers need only be far enough apart.
-  const auto matrix = [](uintptr_t place, int64_t rows, int64_t columns) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return calipers_tensor{reinterpret_cast<void*>(place << 40),
-                           CALIPERS_FLOAT32,
-                           {},
-                           2,
-                           {rows, columns},
-                           {columns, 1}};
-  };
   const int64_t n = 100000;
   const int64_t d = 64;
-  const calipers_tensor pairs = matrix(1, n, n);
-  const calipers_tensor points = matrix(2, n, d);
-  const calipers_tensor grad_x = matrix(3, n, d);
-  const calipers_tensor grad_y = matrix(4, n, d);
+  const calipers_tensor pairs = Unbacked(1, n, n);
+  const calipers_tensor points = Unbacked(2, n, d);
+  const calipers_tensor grad_x = Unbacked(3, n, d);
+  const calipers_tensor grad_y = Unbacked(4, n, d);
   const calipers_context context = {nullptr, nullptr, 8};
   const Plan plan(calipers_plan_cdist_backward, &context, &pairs, &points, &points, Minkowski(2),
                   &pairs, &grad_x, &grad_y);

@@ -6,42 +6,6 @@ namespace {
 class DistanceBackward : public OnEachInstructionSet {};
 ON_EACH_INSTRUCTION_SET(DistanceBackward);
 
-// A set's exact gradient, with the sum of absolute terms that its error is measured against.
-class ExactGradient {
- public:
-  ExactGradient(int64_t rows, int64_t columns)
-      : columns_(columns), values_(rows * columns), scales_(rows * columns) {}
-
-  void Add(int64_t row, int64_t column, Wide grad, Wide slope) {
-    values_[row * columns_ + column] += grad * slope;
-    scales_[row * columns_ + column] += std::abs(grad) * std::max<Wide>(std::abs(slope), 1);
-  }
-
-  template <class T>
-  void ExpectNear(const Array<T>& got, double p) const {
-    const double tolerance = kTolerance<T> * (p == 0 || std::isinf(p) ? 1 : std::max(p, 1 / p));
-    for (size_t at = 0; at < values_.size(); ++at) {
-      ASSERT_LE(std::abs(got.values()[at] - values_[at]), tolerance * scales_[at])
-          << "element " << at << " of " << got.size(0) << " x " << columns_ << " at p = " << p;
-    }
-  }
-
- private:
-  int64_t columns_;
-  std::vector<Wide> values_, scales_;
-};
-
-template <class T>
-void AddPair(const Array<T>& x, int64_t i, const Array<T>& y, int64_t j, T grad, double p,
-             ExactGradient& of_x, ExactGradient& of_y) {
-  const Wide distance = ExactDistance(x[i], y[j], p);
-  for (int64_t k = 0; k < x.size(1); ++k) {
-    const Wide slope = ExactSlope(x[i][k], y[j][k], distance, p);
-    of_x.Add(i, k, grad, slope);
-    of_y.Add(j, k, grad, -slope);
-  }
-}
-
 template <class T>
 Array<T> Like(const Array<T>& points) {
   return Array<T>({points.size(0), points.size(1)});
@@ -54,7 +18,8 @@ void ExpectExact(const Array<T>& x, const Array<T>& y, double p, const Cloud& gr
   ExactGradient of_x(x.size(0), x.size(1));
   ExactGradient of_y(y.size(0), y.size(1));
   for (int64_t i = 0; i < x.size(0); ++i) {
-    for (int64_t j = 0; j < y.size(0); ++j) AddPair(x, i, y, j, grad[i][j], p, of_x, of_y);
+    for (int64_t j = 0; j < y.size(0); ++j)
+      AddPair(x, i, y, j, grad[i][j], Minkowski(p), of_x, of_y);
   }
   for (const auto& [wants_x, wants_y] : {std::pair(true, true), {true, false}, {false, true}}) {
     const auto grad_x = Like(x);
@@ -84,8 +49,9 @@ void ExpectExactAgainstItself(const Array<T>& x, double p) {
   auto next = condensed_grad.values().begin();
   for (int64_t i = 0; i < n; ++i) {
     for (int64_t j = 0; j < n; ++j) {
-      AddPair(x, i, x, j, grad[i][j], p, of_matrix, of_matrix);
-      if (i < j) AddPair(x, i, x, j, *next++ = grad[i][j], p, of_condensed, of_condensed);
+      AddPair(x, i, x, j, grad[i][j], Minkowski(p), of_matrix, of_matrix);
+      if (i < j)
+        AddPair(x, i, x, j, *next++ = grad[i][j], Minkowski(p), of_condensed, of_condensed);
     }
   }
   of_matrix.ExpectNear(SelfGradient(grad, x, p), p);

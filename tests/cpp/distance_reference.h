@@ -21,6 +21,15 @@ inline constexpr double kTolerance = sizeof(T) == 4 ? 1e-5 : 1e-13;
 
 inline calipers_metric Minkowski(double p) { return {CALIPERS_MINKOWSKI, p}; }
 
+inline constexpr calipers_metric kSquaredEuclidean = {CALIPERS_SQEUCLIDEAN, 2};
+inline constexpr calipers_metric kCosine = {CALIPERS_COSINE, 2};
+
+inline std::vector<calipers_metric> EveryKindOfMetric() {
+  std::vector metrics = {kSquaredEuclidean, kCosine};
+  for (const double p : kEveryKindOfP) metrics.push_back(Minkowski(p));
+  return metrics;
+}
+
 inline Wide WidePower(Wide base, double p) {
   // powl takes ten times as long.
   return p == 1 ? base : p == 2 ? base * base : std::exp2(p * std::log2(base));
@@ -43,6 +52,46 @@ Wide ExactDistance(std::span<T> x, std::span<T> y, double p) {
   return largest * (p == 2 ? std::sqrt(sum) : std::pow(sum, 1 / Wide{p}));
 }
 
+template <class T>
+Wide Dot(std::span<T> x, std::span<T> y) {
+  Wide sum = 0;
+  for (size_t k = 0; k < x.size(); ++k) sum += Wide{x[k]} * y[k];
+  return sum;
+}
+
+// By Lagrange's identity, |x|^2 |y|^2 sin^2 is the sum of the squared 2 x 2 minors. Split into
+// halves, the coordinates multiply exactly in long double.
+template <class T>
+Wide ExactCosineDistance(std::span<T> x, std::span<T> y) {
+  const Wide norms = Dot(x, x) * Dot(y, y);
+  const Wide cosine = Dot(x, y) / std::sqrt(norms);
+  if (!(cosine > 0.99)) return 1 - cosine;
+  const auto product = [](Wide a, Wide b) {
+    const auto head = [](Wide v) { return v * 0x1.00000001p32L - (v * 0x1.00000001p32L - v); };
+    const Wide a_head = head(a);
+    const Wide b_head = head(b);
+    return std::pair(a * b, (a_head * b_head - a * b) + a_head * (b - b_head) +
+                                (a - a_head) * b_head + (a - a_head) * (b - b_head));
+  };
+  Wide minors = 0;
+  for (size_t k = 0; k < x.size(); ++k) {
+    for (size_t l = 0; l < k; ++l) {
+      const auto [first, first_error] = product(x[k], y[l]);
+      const auto [second, second_error] = product(x[l], y[k]);
+      const Wide minor = (first - second) + (first_error - second_error);
+      minors += minor * minor;
+    }
+  }
+  return minors / norms / (1 + cosine);
+}
+
+template <class T>
+Wide ExactDistance(std::span<T> x, std::span<T> y, calipers_metric metric) {
+  if (metric.kind == CALIPERS_COSINE) return ExactCosineDistance(x, y);
+  const Wide distance = ExactDistance(x, y, metric.p);
+  return metric.kind == CALIPERS_SQEUCLIDEAN ? distance * distance : distance;
+}
+
 // The derivative of a distance by one coordinate's difference.
 template <class T>
 Wide ExactSlope(T x, T y, Wide distance, double p) {
@@ -53,6 +102,59 @@ Wide ExactSlope(T x, T y, Wide distance, double p) {
     return std::abs(x - y) == static_cast<T>(distance) ? std::copysign(Wide{1}, diff) : 0;
   }
   return std::copysign(p == 1 ? 1 : WidePower(std::abs(diff) / distance, p - 1), diff);
+}
+
+// A set's exact gradient, with the sum of absolute terms that its error is measured against.
+class ExactGradient {
+ public:
+  ExactGradient(int64_t rows, int64_t columns)
+      : columns_(columns), values_(rows * columns), scales_(rows * columns) {}
+
+  void Add(int64_t row, int64_t column, Wide grad, Wide slope) {
+    values_[row * columns_ + column] += grad * slope;
+    scales_[row * columns_ + column] += std::abs(grad) * std::max<Wide>(std::abs(slope), 1);
+  }
+
+  template <class T>
+  void ExpectNear(const Array<T>& got, double p) const {
+    const double tolerance = kTolerance<T> * (p == 0 || std::isinf(p) ? 1 : std::max(p, 1 / p));
+    for (size_t at = 0; at < values_.size(); ++at) {
+      ASSERT_LE(std::abs(got.values()[at] - values_[at]), tolerance * scales_[at])
+          << "element " << at << " of " << got.size(0) << " x " << columns_ << " at p = " << p;
+    }
+  }
+
+ private:
+  int64_t columns_;
+  std::vector<Wide> values_, scales_;
+};
+
+// The derivative of 1 - x.y / (|x| |y|) by each coordinate of x.
+template <class T>
+std::vector<Wide> CosineSlopes(std::span<T> x, std::span<T> y) {
+  const Wide xx = Dot(x, x);
+  const Wide xy = Dot(x, y);
+  const Wide lengths = std::sqrt(xx * Dot(y, y));
+  std::vector<Wide> slopes;
+  for (size_t k = 0; k < x.size(); ++k) slopes.push_back((xy / xx * x[k] - y[k]) / lengths);
+  return slopes;
+}
+
+template <class T>
+void AddPair(const Array<T>& x, int64_t i, const Array<T>& y, int64_t j, T grad,
+             calipers_metric metric, ExactGradient& of_x, ExactGradient& of_y) {
+  if (metric.kind == CALIPERS_COSINE) {
+    for (int64_t k = 0; const Wide slope : CosineSlopes(x[i], y[j])) of_x.Add(i, k++, grad, slope);
+    for (int64_t k = 0; const Wide slope : CosineSlopes(y[j], x[i])) of_y.Add(j, k++, grad, slope);
+    return;
+  }
+  const Wide distance = ExactDistance(x[i], y[j], metric.p);
+  for (int64_t k = 0; k < x.size(1); ++k) {
+    Wide slope = ExactSlope(x[i][k], y[j][k], distance, metric.p);
+    if (metric.kind == CALIPERS_SQEUCLIDEAN) slope *= 2 * distance;
+    of_x.Add(i, k, grad, slope);
+    of_y.Add(j, k, grad, -slope);
+  }
 }
 
 struct Cloud {

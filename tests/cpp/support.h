@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <span>
@@ -81,6 +83,26 @@ void Compute(Planner planner, Arguments... arguments) {
   const Plan plan(planner, nullptr, arguments...);
   const GuardedBuffer workspace(plan.WorkspaceSize());
   plan.Run(workspace.data(), plan.WorkspaceSize());
+}
+
+// How many workers a host is asked for, when it runs them one by one and backwards.
+template <class Planner, class... Arguments>
+int64_t WorkersAskedFor(Planner planner, Arguments... arguments) {
+  int64_t most = 1;
+  const auto parallel_for = [](void* host, int64_t count, calipers_task task, void* argument) {
+    *static_cast<int64_t*>(host) = std::max(*static_cast<int64_t*>(host), count);
+    while (count > 0) task(argument, --count);
+  };
+  const calipers_context context = {parallel_for, &most, 4};
+  Plan(planner, &context, arguments...).Run();
+  return most;
+}
+
+// A matrix without memory, far from those of other places. Planning touches no data.
+inline calipers_tensor Unbacked(uintptr_t place, int64_t rows, int64_t columns,
+                                calipers_dtype dtype = CALIPERS_FLOAT32) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return {reinterpret_cast<void*>(place << 40), dtype, {}, 2, {rows, columns}, {columns, 1}};
 }
 
 // A fixture that repeats its tests for each instruction set of this machine.

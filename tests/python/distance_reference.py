@@ -21,6 +21,13 @@ def exact_cdist(x, y, p=2):
     return torch.linalg.vector_norm(differences, p, dim=-1)
 
 
+def exact_metric(x, y, metric):
+    if metric == "cosine":
+        x, y = (a.double() / a.double().norm(dim=-1, keepdim=True) for a in (x, y))
+    squares = (x.double().unsqueeze(-2) - y.double().unsqueeze(-3)).square().sum(-1)
+    return {"cosine": squares / 2, "sqeuclidean": squares, "minkowski": squares.sqrt()}[metric]
+
+
 def exact_pdist(x, p=2):
     i, j = torch.triu_indices(x.shape[-2], x.shape[-2], 1)
     x = torch.as_tensor(x).double()

@@ -23,5 +23,5 @@ def run_python(code, **options):
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
     )
-    assert result.returncode == 0, result.stderr[-2000:]
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result

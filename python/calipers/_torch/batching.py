@@ -16,7 +16,7 @@ def mapped_first(tensor: Tensor | None, dim: int | None, size: int, rank: int) -
     if tensor is None:
         return None
     tensor = tensor.expand(size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-    return tensor[(slice(None), *[None] * (rank + 1 - tensor.dim()))]
+    return tensor.reshape(size, *[1] * (rank + 1 - tensor.dim()), *tensor.shape[1:])
 
 
 def all_mapped_first(
@@ -31,4 +31,4 @@ def unpadded(result: Tensor | None, like: Tensor | None, dim: int | None) -> Ten
     """Undoes the padding that `mapped_first` gave `like`, on a result of its shape."""
     if result is None:
         return None
-    return result[(slice(None), *[0] * (result.dim() - 1 - logical_rank(like, dim)))]
+    return result.reshape(result.shape[0], *result.shape[-logical_rank(like, dim) :])

@@ -1,6 +1,7 @@
 """What tracing, vmap and autocast need to know of the distance operators."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -39,14 +40,13 @@ def _pdist_fake(x: Tensor, metric: int, p: float) -> Tensor:
     return x.new_empty((*batch_shape(x, x), x.shape[-2] * (x.shape[-2] - 1) // 2))
 
 
-@register_fake("calipers::cdist_backward")
-def _cdist_backward_fake(
+def backward_fake(
     grad: Tensor,
     x: Tensor,
     y: Tensor | None,
     metric: int,
     p: float,
-    dist: Tensor,
+    saved: Tensor,
     wanted: list[bool],
 ) -> tuple[Tensor | None, Tensor | None]:
     return (
@@ -74,8 +74,8 @@ def _pdist_vmap(info: Any, dims: Dims, x: Tensor, metric: int, p: float) -> tupl
     return _ops.pdist(*all_mapped_first((x,), dims[:1], info.batch_size), metric, p), 0
 
 
-@register_vmap("calipers::cdist_backward")
-def _cdist_backward_vmap(
+def backward_vmap(
+    op: Any,
     info: Any,
     dims: Dims,
     grad: Tensor,
@@ -83,11 +83,11 @@ def _cdist_backward_vmap(
     y: Tensor | None,
     metric: int,
     p: float,
-    dist: Tensor,
+    saved: Tensor,
     wanted: list[bool],
 ) -> tuple[tuple[Tensor | None, ...], tuple[int | None, ...]]:
-    *mapped, dist = all_mapped_first((grad, x, y, dist), (*dims[:3], dims[5]), info.batch_size)
-    grad_x, grad_y = _ops.cdist_backward(*mapped, metric, p, dist, wanted)
+    *mapped, saved = all_mapped_first((grad, x, y, saved), (*dims[:3], dims[5]), info.batch_size)
+    grad_x, grad_y = op(*mapped, metric, p, saved, wanted)
     grads = unpadded(grad_x, x, dims[1]), unpadded(grad_y, y, dims[2])
     return grads, tuple(None if gradient is None else 0 for gradient in grads)
 
@@ -101,5 +101,7 @@ def _pdist_backward_vmap(
     return _ops.pdist_backward(grad, x, metric, p, dist), 0
 
 
+register_fake("calipers::cdist_backward", backward_fake)
+register_vmap("calipers::cdist_backward", partial(backward_vmap, _ops.cdist_backward))
 # As for torch.cdist.
 register_autocast("calipers::cdist", "cpu", torch.float32)

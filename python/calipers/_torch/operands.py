@@ -19,6 +19,16 @@ def float_tensors(*values: object) -> list[Any]:
     return [v.double() if isinstance(v, Tensor) and not v.is_complex() else v for v in values]
 
 
+def index_tensor(name: str, value: object, points: Tensor) -> Tensor | None:
+    """Lengths or indices, as int64 beside the points."""
+    if value is None:
+        return None
+    tensor = torch.as_tensor(value, device=points.device)
+    if tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool:
+        raise TypeError(f"{name} is {tensor.dtype}, but must hold integers")
+    return tensor.long()
+
+
 def check_out(name: str, out: object, *inputs: object) -> None:
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")

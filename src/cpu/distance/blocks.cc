@@ -88,7 +88,7 @@ class Copier {
   }
 
   void CopySquares() const {
-    constexpr std::integral_constant<int, kLanes<T>> kFull;
+    constexpr auto kFull = kFullVector<T>;
     for (int64_t i = 0; i < rows_; i += kFull) {
       for (int64_t j = 0; j < columns_; j += kFull) {
         const int rows = static_cast<int>(std::min<int64_t>(rows_ - i, kFull));

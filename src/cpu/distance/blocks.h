@@ -54,6 +54,12 @@ struct Matrix {
   bool operator==(const Matrix&) const = default;
 };
 
+// One batch of an int64 operand.
+inline int64_t* IntegersOf(const Pointers& pointers, const Pairs& pairs, const MatrixLayout& layout,
+                           int64_t batch) {
+  return static_cast<int64_t*>(pointers[layout.operand]) + pairs.BatchOffset(layout, batch);
+}
+
 // One side is float32 or float64; the other is the same, or 16-bit beside float32.
 void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t columns);
 
@@ -66,11 +72,6 @@ struct Rows {
   int64_t stride;
 
   const T* operator[](int64_t row) const { return data + row * stride; }
-
-  HWY_INLINE void Prefetch(int64_t row, int columns) const {
-    constexpr int kLine = 64 / sizeof(T);
-    for (int j = 0; j < columns; j += kLine) __builtin_prefetch((*this)[row] + j);
-  }
 };
 
 // The block as arrays of T: in place where it is that already, else copied to `scratch`.

@@ -55,6 +55,7 @@ class Finisher {
   bool NoTermVanishes() const {
     using Limits = std::numeric_limits<T>;
     const RowPair<T> first = loop_.Pair(block_.i, block_.j);
+    if (first.scales || kernels_.traits().normalises) return false;
     const T smallest = std::min(SmallestNonZero(first, first.x, block_.rows),
                                 SmallestNonZero(first, first.y, block_.columns));
     return std::pow(double{smallest} * Limits::epsilon() / 2, p_) >= Limits::min();

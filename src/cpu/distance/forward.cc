@@ -1,8 +1,8 @@
 #include "cpu/distance/forward.h"
 
+#include "cpu/distance/crew.h"
 #include "cpu/distance/finisher.h"
 #include "cpu/distance/tiling.h"
-#include "cpu/parallel.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -28,7 +28,7 @@ class MatrixWriter final : Epilogue<T> {
       : job_(job),
         pairs_(job.pairs),
         may_mirror_(tiling.keeps_sums),
-        loop_(kernels, tiling, pairs_.d, arena, interrupt),
+        loop_(kernels, tiling, pairs_, arena, interrupt),
         finisher_(kernels, loop_, pairs_.p, tiling.columns, arena) {}
 
   void Write(const Pointers& data, int64_t batch, const Block& block) {
@@ -51,7 +51,8 @@ class MatrixWriter final : Epilogue<T> {
     out_ = Matrix::Of(data, pairs_, job_.out, batch);
     // A copy of x counts too: autocast and dtype conversions make one for each argument.
     mirrors_ = may_mirror_ && SameBlock(x, y, pairs_.m, pairs_.d);
-    loop_.SetPoints(x, pairs_.m, y, pairs_.n);
+    loop_.SetPoints(x, pairs_.m, y, pairs_.n,
+                    job_.scales ? static_cast<const T*>(data[*job_.scales]) : nullptr);
   }
 
   bool Take(const Strip<T>& strip) override {
@@ -113,42 +114,40 @@ class MatrixWriter final : Epilogue<T> {
 
 template <class T>
 class DistanceKernel final : public Kernel {
+  auto WorkerMaker() const {
+    return [this](Arena& arena, Interrupt& interrupt) {
+      return MatrixWriter<T>(job_, *kernels_, tiling_, arena, interrupt);
+    };
+  }
+
  public:
   DistanceKernel(const Context& context, const DistanceJob& job)
-      : context_(context),
-        job_(Oriented<T>(job)),
+      : job_(Oriented<T>(job)),
         kernels_(MetricKernels<T>::Make(job.pairs.formula, job.pairs.p, job.pairs.d)) {
     const Pairs& pairs = job_.pairs;
     const int cost = kernels_->traits().cost;
-    // Without mirroring the matrix is symmetric all the same, because the direct form is.
+    // Without mirroring the matrix is symmetric all the same, because the direct form is. Nearly
+    // parallel rows under cosine are the exception.
+    const bool worth_mirroring =
+        pairs.m > 2 * kLanes<T> && pairs.d >= CeilDiv(kMinMirrorWork, cost);
     const bool may_mirror = pairs.pairing != Pairing::kCondensed && pairs.m == pairs.n &&
-                            pairs.m > 2 * kLanes<T> && pairs.d >= CeilDiv(kMinMirrorWork, cost);
-    tiling_ = ChooseTiling<T>(context, pairs, cost, may_mirror);
+                            (worth_mirroring || kernels_->traits().normalises);
+    const Route route = ChooseRoute<T>(pairs, cost);
+    // Which strips leave the product form depends on the blocks, so these must not follow the
+    // threads.
+    tiling_ = ChooseTiling<T>(pairs, route, cost, may_mirror,
+                              route == Route::kProduct ? kProductBlocks : BlocksFor(context));
     row_blocks_ = CeilDiv(pairs.m, tiling_.rows);
     column_blocks_ = CeilDiv(pairs.n, tiling_.columns);
-    tasks_ = pairs.batches() * row_blocks_ * column_blocks_;
-    const double work = WorkOf(pairs, cost);
-    workers_ = WorkersFor(context, work, tasks_);
-    grain_ = GrainFor(work, tasks_);
-
-    Arena arena;
-    Interrupt interrupt;
-    const MatrixWriter<T> sizing(job_, *kernels_, tiling_, arena, interrupt);
-    scratch_size_ = arena.used();
+    crew_ = Crew(context, WorkOf(pairs, cost), pairs.batches() * row_blocks_ * column_blocks_,
+                 WorkerMaker());
   }
 
-  int64_t WorkspaceSize() const override { return workers_ * scratch_size_; }
+  int64_t WorkspaceSize() const override { return crew_.WorkspaceSize(); }
 
   void Run(const Pointers& data, std::byte* workspace, void* /*stream*/) const override {
-    TaskQueue queue(tasks_, grain_);
-    Interrupt interrupt;
-    RunWorkers(context_, workers_, [&](int worker) {
-      Arena arena(workspace + worker * scratch_size_);
-      MatrixWriter<T> writer(job_, *kernels_, tiling_, arena, interrupt);
-      queue.Drain([&](int64_t task) { RunTask(data, task, writer); },
-                  [&] { return interrupt.Requested(); });
-    });
-    interrupt.FailIfRequested();
+    crew_.Run(workspace, WorkerMaker(),
+              [&](MatrixWriter<T>& writer, int64_t task) { RunTask(data, task, writer); });
   }
 
  private:
@@ -161,22 +160,17 @@ class DistanceKernel final : public Kernel {
                   static_cast<int>(std::min<int64_t>(job_.pairs.n - j, tiling_.columns))});
   }
 
-  Context context_;
   DistanceJob job_;
   std::unique_ptr<const MetricKernels<T>> kernels_;
   Tiling tiling_;
-  int64_t row_blocks_, column_blocks_, tasks_, grain_;
-  int workers_;
-  int64_t scratch_size_;
+  int64_t row_blocks_, column_blocks_;
+  Crew crew_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeDistance(const Context& context, const DistanceJob& job) {
-  if (job.pairs.dtype == DType::kFloat64) {
-    return std::make_unique<DistanceKernel<double>>(context, job);
-  }
-  return std::make_unique<DistanceKernel<float>>(context, job);
+  return MakeInAccumulator<DistanceKernel>(context, job);
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

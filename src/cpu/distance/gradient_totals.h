@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/workspace.h"
+#include "cpu/distance/directions.h"
 #include "cpu/distance/register_tiles.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -22,16 +23,17 @@ struct ColumnRange {
 template <class T>
 class GradientTotals {
  public:
-  GradientTotals(const Pairs& pairs, const MatrixLayout& output, int64_t sets, int64_t rows,
-                 int replicas, int64_t contributions, Arena& arena)
+  GradientTotals(const Pairs& pairs, const MatrixLayout& points, const MatrixLayout& output,
+                 int64_t sets, int64_t rows, int replicas, int64_t contributions, Arena& arena)
       : pairs_(pairs),
+        points_(points),
         output_(output),
         rows_(rows),
         replicas_(replicas),
         replica_size_(sets * rows * pairs.d),
         compensated_(contributions > kPlainGradientSums),
         in_output_(replicas == 1 && !compensated_ && pairs.dtype == kDTypeOf<T> &&
-                   output.column_stride == 1) {
+                   output.column_stride == 1 && pairs.formula != Formula::kCosine) {
     if (!in_output_) sums_ = arena.Take<T>(CheckedProduct(replica_size_, replicas));
     if (compensated_) errors_ = arena.Take<T>(CheckedProduct(replica_size_, replicas));
   }
@@ -89,6 +91,11 @@ class GradientTotals {
         StoreUpTo(sum + error, d, sums_ + first + c, count);
       });
     }
+    if (pairs_.formula == Formula::kCosine) {
+      const Matrix points = Matrix::Of(data, pairs_, points_, tile.batch).From(tile.row);
+      for (int i = 0; i < tile.rows; ++i)
+        ProjectGradient(points.From(i), pairs_.d, sums_ + first + i * pairs_.d);
+    }
     CopyBlock(Matrix::Of(sums_ + first, pairs_.d), Output(data, tile, 0), tile.rows, pairs_.d);
   }
 
@@ -105,6 +112,7 @@ class GradientTotals {
   }
 
   const Pairs& pairs_;
+  const MatrixLayout& points_;
   const MatrixLayout& output_;
   int64_t rows_;
   int replicas_;

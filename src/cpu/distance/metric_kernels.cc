@@ -1,5 +1,7 @@
 #include "cpu/distance/metric_kernels.h"
 
+#include "cpu/distance/directions.h"
+
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
@@ -13,15 +15,17 @@ template <class T, class Metric>
 class KernelsOf final : public MetricKernels<T> {
  public:
   KernelsOf(const Metric& metric, double p, int64_t depth)
-      : MetricKernels<T>({Metric::kCost, Metric::kAdditive, Metric::kSumLeavesRange}),
+      : MetricKernels<T>({Metric::kCost, Metric::kAdditive, Metric::kNormalises,
+                          Metric::kDividesByDistance, LeastSum(p, depth)}),
         metric_(metric),
         p_(p),
-        // Even if every term was flushed to zero, such a sum lost under one rounding.
-        least_sum_(p < kVanishingP ? Limits::infinity()
-                                   : Limits::min() / Limits::epsilon() * 2 *
-                                         static_cast<T>(std::max<int64_t>(depth, 1))) {}
+        least_sum_(static_cast<T>(this->traits().least_sum)) {}
 
   void SumStrip(const StripTask<T>& task) const override {
+    if constexpr (!Metric::kNormalises) {
+      if (task.scales)
+        return CALIPERS_ISA::SumStrip(ScaledDifference<T, Metric>{{metric_}, task.scales}, task);
+    }
     CALIPERS_ISA::SumStrip(Difference<Metric>{metric_}, task);
   }
 
@@ -51,18 +55,20 @@ class KernelsOf final : public MetricKernels<T> {
     return doubted;
   }
 
-  void Measure(const RowPair<T>& first, const int64_t* rows, int count,
+  void Measure(const RowPair<T>& first, const int64_t* rows, int64_t count,
                T* distances) const override {
     WithPairSum(first, [&](const auto& sum_of) {
-      for (int n = 0; n < count; ++n) distances[n] = sum_of(0, rows[n]);
+      for (int64_t n = 0; n < count; ++n) distances[n] = sum_of(0, rows[n]);
     });
     const Tag<T> d;
     ForEachVector<T>(count, [&](int64_t n, auto lanes) {
       const Vec<T> sum = LoadUpTo(d, distances + n, lanes);
       StoreUpTo(metric_.Finish(sum), d, distances + n, lanes);
+      if constexpr (Metric::kNormalises) return;  // Its single pairs are never in doubt.
       ForEachTrue(d, Doubtful(sum, hn::Set(d, least_sum_), lanes), [&](int lane) {
         const RescaledNorm<T> norm(first.From(0, rows[n + lane]), p_);
-        distances[n + lane] = static_cast<T>(norm.largest * norm.factor);
+        const double length = norm.largest * norm.factor;
+        distances[n + lane] = static_cast<T>(Metric::kDegree == 2 ? length * length : length);
       });
     });
   }
@@ -79,7 +85,11 @@ class KernelsOf final : public MetricKernels<T> {
       const auto [weight, scale] = metric_.Weigh(g, distance);
       StoreUpTo(weight, d, weights + j, lanes);
       if constexpr (Metric::kSlopeHasScale) StoreUpTo(scale, d, scales + j, lanes);
-      if constexpr (Metric::kSumLeavesRange) {
+      if constexpr (Metric::kNormalises) {
+        const auto near = distance < hn::Set(d, least_sum_ / 2);
+        unsafe = hn::Or(unsafe, hn::And(near, hn::FirstN(d, lanes)));
+      }
+      if constexpr (Metric::kDividesByDistance) {
         const auto tiny = hn::And(distance > zero, distance < hn::Set(d, least));
         unsafe = hn::Or(unsafe, hn::Or(tiny, distance > largest));
       }
@@ -101,8 +111,26 @@ class KernelsOf final : public MetricKernels<T> {
     }
   }
 
+  void BackpropagatePair(const T* x, const T* y, int64_t depth, math::PairWeight<T> weight,
+                         T* sums) const override {
+    const Tag<T> d;
+    ForEachVector<T>(depth, [&](int64_t k, auto count) {
+      const Vec<T> slope = metric_.Slope(LoadUpTo(d, x + k, count) - LoadUpTo(d, y + k, count),
+                                         hn::Set(d, weight.scale));
+      hn::Store(hn::MulAdd(hn::Set(d, weight.weight), slope, hn::Load(d, sums + k)), d, sums + k);
+    });
+  }
+
  private:
   using Limits = std::numeric_limits<T>;
+
+  static double LeastSum(double p, int64_t depth) {
+    if constexpr (Metric::kNormalises) return Metric::template kLeastSum<T>;
+    if (!Metric::kSumLeavesRange) return 0;
+    if (p < kVanishingP) return Limits::infinity();
+    // Even if every term was flushed to zero, such a sum lost under one rounding.
+    return Limits::min() / Limits::epsilon() * 2 * static_cast<double>(std::max<int64_t>(depth, 1));
+  }
 
   static HWY_INLINE hn::Mask<Tag<T>> Doubtful(Vec<T> sum, Vec<T> least, int lanes) {
     const Tag<T> d;
@@ -114,8 +142,12 @@ class KernelsOf final : public MetricKernels<T> {
   // Calls body(sum_of), where sum_of(i, j) sums a pair counted from `first`.
   template <class Body>
   HWY_INLINE void WithPairSum(const RowPair<T>& first, const Body& body) const {
-    if (Metric::kCost < kHeavyCost && first.depth <= kSegmentDepth && first.x.template Holds<T>() &&
-        first.y.template Holds<T>()) {
+    if constexpr (Metric::kNormalises) {
+      body([&](int64_t i, int64_t j) {
+        return static_cast<T>(2 * CosineDistance(first.From(i, j)));
+      });
+    } else if (Metric::kCost < kHeavyCost && first.depth <= kSegmentDepth && !first.scales &&
+               first.x.template Holds<T>() && first.y.template Holds<T>()) {
       const Rows<T> x{first.x.template As<T>(), first.x.row_stride};
       const Rows<T> y{first.y.template As<T>(), first.y.row_stride};
       const int depth = static_cast<int>(first.depth);

@@ -13,7 +13,10 @@ namespace calipers::cpu::CALIPERS_ISA {
 struct MetricTraits {
   int cost;
   bool additive;
-  bool sum_leaves_range;
+  bool normalises;
+  bool divides_by_distance;
+  // Sums below this are in doubt. Their absolute error is far smaller.
+  double least_sum;
 };
 
 template <class T>
@@ -40,15 +43,19 @@ class MetricKernels {
 
   // The distances from the first row of first.x to the listed rows of first.y. Each is right at any
   // scale, and depends on its two rows alone.
-  virtual void Measure(const RowPair<T>& first, const int64_t* rows, int count,
+  virtual void Measure(const RowPair<T>& first, const int64_t* rows, int64_t count,
                        T* distances) const = 0;
 
-  // Fills part of a row of a GradientTask. False if a pair needs a rescaled gradient: its
-  // distance is infinite or positive but under `least`, or its weight left the range.
+  // Fills part of a row of a GradientTask. False if a pair needs care: its distance is infinite or
+  // positive but under `least`, or its weight left the range; or for cosine, it is nearly parallel.
   virtual bool Weigh(const T* grad, const T* dist, int count, T least, T* weights,
                      T* scales) const = 0;
 
   virtual void Backpropagate(const GradientTask<T>& task) const = 0;
+
+  // Adds one pair's gradient for x to `sums`, which is padded to whole vectors.
+  virtual void BackpropagatePair(const T* x, const T* y, int64_t depth, math::PairWeight<T> weight,
+                                 T* sums) const = 0;
 
  private:
   MetricTraits traits_;

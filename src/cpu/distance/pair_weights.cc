@@ -25,7 +25,7 @@ T* TakeTile(const Pairs& pairs, Arena& arena) {
 template <class T>
 GradientKernels<T>::GradientKernels(const Pairs& pairs)
     : usual(MetricKernels<T>::Make(pairs.formula, pairs.p, pairs.d)) {
-  if (usual->traits().sum_leaves_range) {
+  if (usual->traits().divides_by_distance) {
     rescaled = MetricKernels<T>::Make(Formula::kAnyPower, pairs.p, pairs.d);
   }
 }
@@ -39,7 +39,7 @@ PairWeights<T>::PairWeights(const DistanceBackwardJob& job, const GradientKernel
       least_distance_(pairs_.dtype == DType::kFloat16 && !Remeasures(pairs_)
                           ? static_cast<T>(kLeastNormalFloat16)
                           : std::numeric_limits<T>::min()),
-      loop_(*kernels.usual, RemeasuringTiling<T>(pairs_, kernels.usual->traits().cost), pairs_.d,
+      loop_(*kernels.usual, RemeasuringTiling<T>(pairs_, kernels.usual->traits().cost), pairs_,
             arena, interrupt),
       finisher_(*kernels.usual, loop_, pairs_.p, kGradientTile, arena),
       grad_(TakeTile<T>(pairs_, arena)),
@@ -48,8 +48,7 @@ PairWeights<T>::PairWeights(const DistanceBackwardJob& job, const GradientKernel
       scales_(TakeTile<T>(pairs_, arena)) {}
 
 template <class T>
-const MetricKernels<T>& PairWeights<T>::Load(const Pointers& data, int64_t batch,
-                                             const Block& block) {
+WeighedTile<T> PairWeights<T>::Load(const Pointers& data, int64_t batch, const Block& block) {
   batch_ = batch;
   block_ = block;
   loop_.SetPoints(Matrix::Of(data, pairs_, pairs_.x, batch), pairs_.m,
@@ -58,16 +57,12 @@ const MetricKernels<T>& PairWeights<T>::Load(const Pointers& data, int64_t batch
   const Rows<T> dist = FetchDistances(data);
   bool safe = true;
   for (int row = 0; row < RoundUp(block.rows, kGradientRows); ++row) {
-    if (row + kPrefetchRows < block.rows) {
-      grad.Prefetch(row + kPrefetchRows, block.columns);
-      dist.Prefetch(row + kPrefetchRows, block.columns);
-    }
     const int source = std::min(row, block.rows - 1);
     safe &= WeighRow(*kernels_.usual, row, grad[source], dist[source]);
   }
-  if (safe) return *kernels_.usual;
+  if (safe || !kernels_.rescaled) return {*kernels_.usual, !safe};
   WeighRescaled(grad, dist);
-  return *kernels_.rescaled;
+  return {*kernels_.rescaled, false};
 }
 
 // Only the entries above the diagonal of an `upper` block are meaningful.
@@ -137,8 +132,6 @@ bool PairWeights<T>::WeighRow(const MetricKernels<T>& kernels, int row, const T*
                        weights + begin, scales + begin);
 }
 
-// With D = largest x factor, the gradient g (diff / D)^(p - 1) is
-// g factor^(1 - p) (diff / largest)^(p - 1), which does not need D.
 template <class T>
 void PairWeights<T>::WeighRescaled(Rows<T> grad, Rows<T> dist) {
   for (int row = 0; row < block_.rows; ++row) {
@@ -147,9 +140,9 @@ void PairWeights<T>::WeighRescaled(Rows<T> grad, Rows<T> dist) {
       const T distance = dist[row][j];
       if (!std::isinf(distance) && !(distance > 0 && distance < least_distance_)) continue;
       const RescaledNorm<T> norm(loop_.Pair(block_.i + row, block_.j + j), pairs_.p);
-      weights_[row * kGradientTile + j] =
-          static_cast<T>(grad[row][j] * std::pow(norm.factor, 1 - pairs_.p));
-      scales_[row * kGradientTile + j] = norm.largest;
+      const auto [weight, scale] = norm.Weigh(grad[row][j], pairs_.p);
+      weights_[row * kGradientTile + j] = weight;
+      scales_[row * kGradientTile + j] = scale;
     }
   }
 }

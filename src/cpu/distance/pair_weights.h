@@ -15,6 +15,12 @@ struct GradientKernels {
 };
 
 template <class T>
+struct WeighedTile {
+  const MetricKernels<T>& kernels;  // What the weights are meant for.
+  bool nearly_parallel;             // The rounding of unit rows would show in a cosine's gradient.
+};
+
+template <class T>
 class PairWeights final : Epilogue<T> {
  public:
   // A distance rounded to 16 bits equals no coordinate's difference, and a large p magnifies its
@@ -24,9 +30,9 @@ class PairWeights final : Epilogue<T> {
   PairWeights(const DistanceBackwardJob& job, const GradientKernels<T>& kernels, Arena& arena,
               Interrupt& interrupt);
 
-  // Returns the kernels that the weights are meant for. Rows are padded to kGradientRows. In an
-  // `upper` block only the pairs above the diagonal have weight.
-  const MetricKernels<T>& Load(const Pointers& data, int64_t batch, const Block& block);
+  // Rows are padded to kGradientRows. In an `upper` block only the pairs above the diagonal have
+  // weight.
+  WeighedTile<T> Load(const Pointers& data, int64_t batch, const Block& block);
 
   const T* weights() const { return weights_; }
   const T* scales() const { return scales_; }

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cpu/distance/directions.h"
+
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
@@ -10,7 +12,7 @@ struct Product {
   static constexpr bool kAdditive = true;
 
   template <class V>
-  HWY_INLINE V operator()(V sum, V x, V y) const {
+  HWY_INLINE V operator()(V sum, V x, V y, int64_t /*column*/) const {
     return hn::MulAdd(x, y, sum);
   }
 };
@@ -81,14 +83,20 @@ Vec<T> MedianOfSamples(const T* samples, int64_t stride) {
 
 template <class T>
 bool ProductForm<T>::Suits(const Pairs& pairs) {
-  return pairs.formula == Formula::kEuclidean && pairs.d >= kMinProductDepth &&
-         std::min(pairs.m, pairs.n) >= kMinProductRows &&
+  const bool squares = pairs.formula == Formula::kEuclidean ||
+                       pairs.formula == Formula::kSquaredEuclidean ||
+                       pairs.formula == Formula::kCosine;
+  return squares && pairs.d >= kMinProductDepth && std::min(pairs.m, pairs.n) >= kMinProductRows &&
          (pairs.dtype != DType::kFloat64 || pairs.d <= kMaxProductDepthFloat64);
 }
 
 template <class T>
-ProductForm<T>::ProductForm(Arena& arena, int64_t depth, int block_rows, int block_columns)
+ProductForm<T>::ProductForm(Arena& arena, Formula formula, int64_t depth, int block_rows,
+                            int block_columns)
     : depth_(depth),
+      normalises_(formula == Formula::kCosine),
+      guard_(formula == Formula::kEuclidean ? kRootedGuard : kSquaredGuard),
+      least_square_(normalises_ ? kLeastCosineProduct : 0),
       centre_(arena.Take<T>(RoundUp(depth, kLanes<T>))),
       samples_(arena.Take<T>(int64_t{2} * kCentreSamples * kSampleStride)),
       x_norms_(arena.Take<double>(block_rows)),
@@ -99,17 +107,22 @@ template <class T>
 bool ProductForm<T>::ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
   const Tag<T> d;
   T* const x_samples = samples_ + kCentreSamples * kSampleStride;
+  const auto row_of = [&](int s) {
+    if (s < kCentreSamples) return y.From((n - 1) * s / (kCentreSamples - 1));
+    // Squares scatter the partners, so that sorted rows meet near ones as well as far ones.
+    return x.From(m * ((s * s + s + 1) % kCentreSamples) / kCentreSamples + 1);
+  };
+  std::array<UnitScale<T>, 2 * size_t{kCentreSamples}> scales;
   std::array<T, kCentreSamples> margins{};  // D^2 - guard (|x|^2 + |y|^2) of the sampled pairs
   for (int64_t k = 0; k < depth_; k += kChunkDepth) {
     const int depth = static_cast<int>(std::min<int64_t>(depth_ - k, kChunkDepth));
     if (depth % kLanes<T> != 0) std::fill_n(samples_, 2 * kCentreSamples * kSampleStride, T{0});
-    for (int s = 0; s < kCentreSamples; ++s) {
-      // Squares scatter the partners, so that sorted rows meet near ones as well as far ones.
-      const int partner = (s * s + s + 1) % kCentreSamples;
-      CopyBlock(y.From((n - 1) * s / (kCentreSamples - 1), k),
-                Matrix::Of(samples_ + s * kSampleStride, 0), 1, depth);
-      CopyBlock(x.From(m * partner / kCentreSamples + 1, k),
-                Matrix::Of(x_samples + s * kSampleStride, 0), 1, depth);
+    for (int s = 0; s < 2 * kCentreSamples; ++s) {
+      T* const sample = samples_ + s * kSampleStride;
+      CopyBlock(row_of(s).From(0, k), Matrix::Of(sample, 0), 1, depth);
+      if (!normalises_) continue;
+      if (k == 0) scales[s] = UnitScaleOf<T>(row_of(s), depth_);
+      Normalise(sample, depth, scales[s], sample);
     }
     for (int c = 0; c < depth; c += kLanes<T>) {
       hn::Store(MedianOfSamples(samples_ + c, kSampleStride), d, centre_ + k + c);
@@ -120,12 +133,13 @@ bool ProductForm<T>::ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, i
         const Vec<T> centre = hn::Load(d, centre_ + k + c);
         const Vec<T> a = hn::Load(d, x_samples + s * kSampleStride + c) - centre;
         const Vec<T> b = hn::Load(d, samples_ + s * kSampleStride + c) - centre;
-        margin += (a - b) * (a - b) - hn::Set(d, kProductGuard) * (a * a + b * b);
+        margin += (a - b) * (a - b) - hn::Set(d, guard_) * (a * a + b * b);
       }
       margins[s] += hn::ReduceSum(d, margin);
     }
   }
-  const auto cancelled = std::ranges::count_if(margins, [](T margin) { return !(margin > 0); });
+  const auto cancelled =
+      std::ranges::count_if(margins, [&](T margin) { return !(margin > least_square_); });
   return cancelled * kPairsPerRepair <= kCentreSamples;
 }
 
@@ -189,7 +203,9 @@ int ProductForm<T>::Expand(int row, int begin, int end, T* dots) const {
   ForEachVector<T>(end - begin, [&](int64_t j, auto count) {
     const Vec<T> norms = x + hn::Load(d, y + j);
     const Vec<T> square = hn::NegMulAdd(hn::Set(d, 2), hn::Load(d, values + j), norms);
-    const auto sound = hn::And(square > norms * hn::Set(d, kProductGuard), hn::FirstN(d, count));
+    const auto sound =
+        hn::And(square > hn::MulAdd(norms, hn::Set(d, guard_), hn::Set(d, least_square_)),
+                hn::FirstN(d, count));
     hn::Store(hn::IfThenElse(sound, square, hn::NaN(d)), d, values + j);
     trusted += hn::CountTrue(d, sound);
   });

@@ -13,7 +13,7 @@ class ProductForm {
  public:
   static bool Suits(const Pairs& pairs);
 
-  ProductForm(Arena& arena, int64_t depth, int block_rows, int block_columns);
+  ProductForm(Arena& arena, Formula formula, int64_t depth, int block_rows, int block_columns);
 
   // Takes the per-column median of a sample of y: unlike the mean, it ignores outliers and keeps
   // whole numbers whole. False if too many sampled pairs cancel all the same.
@@ -37,6 +37,9 @@ class ProductForm {
   static constexpr int kSampleStride = kChunkDepth;
 
   int64_t depth_;
+  bool normalises_;
+  T guard_;
+  T least_square_;
   T* centre_;
   T* samples_;
   double* x_norms_;

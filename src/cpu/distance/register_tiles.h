@@ -20,7 +20,8 @@ struct StripTask {
   int depth;
   T* sums;  // Has room for kStripRows rows of whole vectors.
   int64_t sums_stride;
-  bool resume;  // Adds to what `sums` holds.
+  bool resume;      // Adds to what `sums` holds.
+  const T* scales;  // For each column; may be null.
 };
 
 // The step of the direct form.
@@ -30,11 +31,20 @@ struct Difference {
   static constexpr bool kAdditive = Metric::kAdditive;
 
   template <class V>
-  HWY_INLINE V operator()(V sum, V x, V y) const {
+  HWY_INLINE V operator()(V sum, V x, V y, int64_t /*column*/) const {
     return metric.Step(sum, x - y);
   }
 
   Metric metric;
+};
+
+template <class T, class Metric>
+struct ScaledDifference : Difference<Metric> {
+  HWY_INLINE Vec<T> operator()(Vec<T> sum, Vec<T> x, Vec<T> y, int64_t column) const {
+    return math::ScaledStep(this->metric, sum, x - y, hn::Set(Tag<T>(), scales[column]));
+  }
+
+  const T* scales;
 };
 
 template <int kRows, int kVectors, class T, class Step>
@@ -58,7 +68,7 @@ HWY_INLINE void SumTile(const Step& step, const T* const* x, const T* panel, int
         const Vec<T> coordinate = hn::Set(d, x[i][k]);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) {
-          tile[i * kVectors + v] = step(tile[i * kVectors + v], coordinate, y[v]);
+          tile[i * kVectors + v] = step(tile[i * kVectors + v], coordinate, y[v], k);
         }
       }
     } while (++k < last);
@@ -93,6 +103,18 @@ void SumStrip(const Step step, const StripTask<T> task) {
       SumTile<kRows, 1>(step, x, panel, task.depth, sums + j, task.sums_stride, task.resume);
     }
   }
+}
+
+// Adds a vector of sums to compensated totals, which the `first` call starts. Returns their value.
+template <class T>
+HWY_INLINE Vec<T> FoldInto(Vec<T> sums, bool first, T* totals, T* errors) {
+  const Tag<T> d;
+  Vec<T> total = first ? hn::Zero(d) : hn::Load(d, totals);
+  Vec<T> error = first ? hn::Zero(d) : hn::Load(d, errors);
+  math::AddCompensated(sums, total, error);
+  hn::Store(total, d, totals);
+  hn::Store(error, d, errors);
+  return total + error;
 }
 
 template <class T>

@@ -12,34 +12,33 @@ namespace calipers::cpu::CALIPERS_ISA {
 
 template <class T>
 struct RowPair {
-  RowPair From(int64_t i, int64_t j) const { return {x.From(i), y.From(j), depth, scratch}; }
+  RowPair From(int64_t i, int64_t j) const {
+    return {x.From(i), y.From(j), depth, scales, scratch};
+  }
+  RowPair Swapped() const { return {y, x, depth, scales, scratch}; }
 
   Matrix x, y;  // The pair is their first rows.
   int64_t depth;
-  T* scratch;  // Room for a segment of each row.
+  const T* scales;  // For each column; may be null.
+  T* scratch;       // Room for a segment of each row.
 };
 
-template <class T, class Metric>
-HWY_INLINE Vec<T> SumSegment(const Metric& metric, const T* x, const T* y, int depth) {
+// step(sum, column, count) adds a vector's worth of columns.
+template <class T, class Metric, class Step>
+HWY_INLINE Vec<T> SumSegment(int depth, const Step& step) {
   constexpr int kSums = 4;
-  const Tag<T> d;
-  Vec<T> sum = hn::Zero(d);
+  Vec<T> sum = hn::Zero(Tag<T>());
   int k = 0;
   if (depth >= kSums * kLanes<T>) {
     Vec<T> sums[kSums] = {sum, sum, sum, sum};
     for (; k + kSums * kLanes<T> <= depth; k += kSums * kLanes<T>) {
 #pragma GCC unroll 4
-      for (int v = 0; v < kSums; ++v) {
-        const int at = k + v * kLanes<T>;
-        sums[v] = metric.Step(sums[v], hn::LoadU(d, x + at) - hn::LoadU(d, y + at));
-      }
+      for (int v = 0; v < kSums; ++v) sums[v] = step(sums[v], k + v * kLanes<T>, kFullVector<T>);
     }
     sum = math::Combine<Metric>(math::Combine<Metric>(sums[0], sums[1]),
                                 math::Combine<Metric>(sums[2], sums[3]));
   }
-  ForEachVector<T>(depth - k, [&](int64_t at, auto count) {
-    sum = metric.Step(sum, LoadUpTo(d, x + k + at, count) - LoadUpTo(d, y + k + at, count));
-  });
+  ForEachVector<T>(depth - k, [&](int64_t at, auto count) { sum = step(sum, k + at, count); });
   return sum;
 }
 
@@ -64,7 +63,21 @@ HWY_INLINE T SumShortPair(const Metric& metric, const T* x, const T* y, int dept
       return sum;
     }
   }
-  return CombineLanes<Metric, T>(SumSegment(metric, x, y, depth));
+  const Tag<T> d;
+  return CombineLanes<Metric, T>(
+      SumSegment<T, Metric>(depth, [&](Vec<T> sum, int64_t k, auto count) {
+        return metric.Step(sum, LoadUpTo(d, x + k, count) - LoadUpTo(d, y + k, count));
+      }));
+}
+
+template <class T, class Metric>
+T SumScaledPair(const Metric& metric, const T* x, const T* y, const T* scales, int depth) {
+  const Tag<T> d;
+  return CombineLanes<Metric, T>(
+      SumSegment<T, Metric>(depth, [&](Vec<T> sum, int64_t k, auto count) {
+        return math::ScaledStep(metric, sum, LoadUpTo(d, x + k, count) - LoadUpTo(d, y + k, count),
+                                LoadUpTo(d, scales + k, count));
+      }));
 }
 
 template <class T, class Metric>
@@ -73,8 +86,10 @@ HWY_NOINLINE T SumPair(const Metric metric, const RowPair<T>& pair) {
   Vec<T> error = total;
   for (int64_t k = 0; k < pair.depth; k += kSegmentDepth) {
     const int depth = static_cast<int>(std::min<int64_t>(pair.depth - k, kSegmentDepth));
-    const T sum = SumShortPair(metric, FetchRow(pair.x.From(0, k), depth, pair.scratch),
-                               FetchRow(pair.y.From(0, k), depth, pair.scratch + depth), depth);
+    const T* const x = FetchRow(pair.x.From(0, k), depth, pair.scratch);
+    const T* const y = FetchRow(pair.y.From(0, k), depth, pair.scratch + depth);
+    const T sum = pair.scales ? SumScaledPair(metric, x, y, pair.scales + k, depth)
+                              : SumShortPair(metric, x, y, depth);
     if (depth == pair.depth) return sum;
     if constexpr (Metric::kAdditive) {
       math::AddCompensated(hn::Set(Tag<T>(), sum), total, error);
@@ -94,6 +109,12 @@ struct RescaledNorm {
     if (!(largest > 0 && largest <= std::numeric_limits<T>::max())) return;
     const math::RescaledPower<T> terms{{}, math::Power<T>(p), largest};
     factor = std::pow(double{SumPair(terms, pair)}, 1 / p);
+  }
+
+  // The gradient g (diff / D)^(p - 1) is g factor^(1 - p) (diff / largest)^(p - 1), which does not
+  // need D. This is the weight and scale that make math::AnyPower compute it.
+  math::PairWeight<T> Weigh(T grad, double p) const {
+    return {largest == 0 ? 0 : static_cast<T>(grad * std::pow(factor, 1 - p)), largest};
   }
 
   T largest;

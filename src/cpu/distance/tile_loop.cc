@@ -5,15 +5,16 @@ namespace calipers::cpu::CALIPERS_ISA {
 static_assert(kBlockRows <= 64 * kStripRows, "a block's strips are the bits of a StripSet");
 
 template <class T>
-TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, int64_t depth,
+TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, const Pairs& pairs,
                       Arena& arena, Interrupt& interrupt)
     : kernels_(kernels),
       interrupt_(interrupt),
       route_(tiling.route),
-      depth_(depth),
+      depth_(pairs.d),
       // The extra vector keeps a column of sums out of a single cache set.
       stride_(RoundUp(tiling.columns, kPanelWidth<T>) + kLanes<T>),
-      keeps_sums_(tiling.keeps_sums || (route_ != Route::kPairs && depth > kChunkDepth)) {
+      keeps_sums_(tiling.keeps_sums || (route_ != Route::kPairs && depth_ > kChunkDepth)) {
+  const int64_t depth = depth_;
   const int64_t block_size = RoundUp(tiling.rows, kStripRows) * stride_;
   sums_ = arena.Take<T>(keeps_sums_ ? block_size : kStripRows * stride_);
   pair_scratch_ = arena.Take<T>(2 * std::min<int64_t>(depth, kSegmentDepth));
@@ -24,20 +25,29 @@ TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, int
     totals_ = arena.Take<T>(block_size);
     errors_ = arena.Take<T>(block_size);
   }
-  if (route_ == Route::kProduct) product_.emplace(arena, depth, tiling.rows, tiling.columns);
+  if (route_ == Route::kProduct)
+    product_.emplace(arena, pairs.formula, depth, tiling.rows, tiling.columns);
+  if (kernels.traits().normalises) {
+    x_units_.emplace(arena, tiling.rows);
+    y_units_.emplace(arena, tiling.columns);
+  }
 }
 
 template <class T>
-void TileLoop<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
+void TileLoop<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n,
+                            const T* scales) {
+  scales_ = scales;
   x_ = x;
   y_ = y;
   packed_.reset();
-  centred_ = product_ && product_->ChooseCentre(x, m, y, n);
+  centred_ = product_ && !scales && std::min(m, n) >= kMinProductRows &&
+             product_->ChooseCentre(x, m, y, n);
 }
 
 template <class T>
 void TileLoop<T>::Run(const Block& block, Epilogue<T>& epilogue) {
   if (route_ == Route::kPairs) return SumPairs(block, epilogue);
+  if (x_units_) x_units_->Measure(x_.From(block.i), block.rows, depth_);
   StripSet strips = ~StripSet{0};
   if (centred_) strips = SumPanels(block, strips, &*product_, epilogue);
   if (strips != 0) SumPanels(block, strips, nullptr, epilogue);
@@ -71,18 +81,17 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
       if ((strips & strip) == 0 || block.FirstColumn(row) == block.columns) continue;
       const int rows = std::min(block.rows - row, kStripRows);
       const int begin = block.FirstColumn(row) / kPanelWidth<T> * kPanelWidth<T>;
-      StripTask<T> task = {Fetch(x_.From(block.i + row, k), rows, depth, x_strip_, kChunkDepth),
-                           rows,
-                           panels_,
-                           begin,
-                           block.columns,
-                           depth,
-                           SumsOf(row),
-                           stride_,
-                           since_fold > 0};
+      const StripTask<T> task = {PackStrip(block, row, rows, k, depth, product),
+                                 rows,
+                                 panels_,
+                                 begin,
+                                 block.columns,
+                                 depth,
+                                 SumsOf(row),
+                                 stride_,
+                                 since_fold > 0,
+                                 scales_ ? scales_ + k : nullptr};
       if (product) {
-        product->CentreRows(task.x, row, rows, k, depth, x_strip_, kChunkDepth);
-        task.x = {x_strip_, kChunkDepth};
         product->SumStrip(task);
       } else {
         kernels_.SumStrip(task);
@@ -103,6 +112,7 @@ void TileLoop<T>::PackPanels(const Block& block, int64_t k, int depth, ProductFo
   const PanelContents contents = {block.j, block.columns, product != nullptr};
   if (depth == depth_ && packed_ == contents) return;
   packed_ = contents;
+  if (y_units_ && k == 0) y_units_->Measure(y_.From(block.j), block.columns, depth_);
   for (int j = 0; j < block.columns; j += kPanelWidth<T>) {
     T* const panel = panels_ + int64_t{j} * depth;
     const int width = std::min(block.columns - j, kPanelWidth<T>);
@@ -111,22 +121,31 @@ void TileLoop<T>::PackPanels(const Block& block, int64_t k, int depth, ProductFo
     CopyBlock(y_.From(block.j + j, k).Transposed(), Matrix::Of(panel, kPanelWidth<T>), depth,
               width);
   }
+  if (y_units_) y_units_->NormalisePanels(panels_, block.columns, depth);
   if (product) product->CentrePanels(panels_, block.columns, k, depth);
+}
+
+template <class T>
+Rows<T> TileLoop<T>::PackStrip(const Block& block, int row, int rows, int64_t k, int depth,
+                               ProductForm<T>* product) {
+  const Rows<T> packed = {x_strip_, kChunkDepth};
+  Rows<T> x = Fetch(x_.From(block.i + row, k), rows, depth, x_strip_, kChunkDepth);
+  if (x_units_) {
+    for (int i = 0; i < rows; ++i)
+      Normalise(x[i], depth, (*x_units_)[row + i], x_strip_ + i * kChunkDepth);
+    x = packed;
+  }
+  if (!product) return x;
+  product->CentreRows(x, row, rows, k, depth, x_strip_, kChunkDepth);
+  return packed;
 }
 
 template <class T>
 void TileLoop<T>::Fold(int row, int begin, int end, bool first, bool last) {
   const Tag<T> d;
   for (int64_t at = row * stride_ + begin; at < row * stride_ + end; at += kLanes<T>) {
-    Vec<T> total = first ? hn::Zero(d) : hn::Load(d, totals_ + at);
-    Vec<T> error = first ? hn::Zero(d) : hn::Load(d, errors_ + at);
-    math::AddCompensated(hn::Load(d, sums_ + at), total, error);
-    if (last) {
-      hn::Store(total + error, d, sums_ + at);
-    } else {
-      hn::Store(total, d, totals_ + at);
-      hn::Store(error, d, errors_ + at);
-    }
+    const Vec<T> total = FoldInto(hn::Load(d, sums_ + at), first, totals_ + at, errors_ + at);
+    if (last) hn::Store(total, d, sums_ + at);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/interrupt.h"
 #include "core/workspace.h"
+#include "cpu/distance/directions.h"
 #include "cpu/distance/metric_kernels.h"
 #include "cpu/distance/product_form.h"
 
@@ -56,16 +57,17 @@ class Epilogue {
 template <class T>
 class TileLoop {
  public:
-  TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, int64_t depth, Arena& arena,
+  TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, const Pairs& pairs, Arena& arena,
            Interrupt& interrupt);
 
-  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n);
+  // `scales` has a factor for each column, or is null.
+  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n, const T* scales = nullptr);
 
   // After an interrupt some strips may be left out.
   void Run(const Block& block, Epilogue<T>& epilogue);
 
   RowPair<T> Pair(int64_t i, int64_t j) const {
-    return {x_.From(i), y_.From(j), depth_, pair_scratch_};
+    return {x_.From(i), y_.From(j), depth_, scales_, pair_scratch_};
   }
 
   // The last block's sums, if the tiling keeps them.
@@ -86,6 +88,8 @@ class TileLoop {
   StripSet SumPanels(const Block& block, StripSet strips, ProductForm<T>* product,
                      Epilogue<T>& epilogue);
   void PackPanels(const Block& block, int64_t k, int depth, ProductForm<T>* product);
+  Rows<T> PackStrip(const Block& block, int row, int rows, int64_t k, int depth,
+                    ProductForm<T>* product);
   void Fold(int row, int begin, int end, bool first, bool last);
   T* SumsOf(int row) const { return keeps_sums_ ? sums_ + row * stride_ : sums_; }
 
@@ -102,8 +106,10 @@ class TileLoop {
   T* totals_ = nullptr;  // With errors_, the compensated sums of very long rows.
   T* errors_ = nullptr;
   std::optional<ProductForm<T>> product_;
+  std::optional<UnitScales<T>> x_units_, y_units_;
 
   Matrix x_, y_;
+  const T* scales_ = nullptr;
   bool centred_ = false;
   std::optional<PanelContents> packed_;
 };

@@ -21,16 +21,6 @@ inline double WorkOf(const Pairs& pairs, int cost) {
   return static_cast<double>(pairs.batches()) * (count * WorkOfPair(pairs, cost) + kWorkPerBatch);
 }
 
-inline int WorkersFor(const Context& context, double work, int64_t tasks) {
-  const double most = static_cast<double>(std::min<int64_t>(context.threads, tasks));
-  return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, std::max(most, 1.0)));
-}
-
-// The tasks to take at a time, so that tiny ones do not queue up on the counter.
-inline int64_t GrainFor(double work, int64_t tasks) {
-  return static_cast<int64_t>(std::max(kWorkPerBlock / work * static_cast<double>(tasks), 1.0));
-}
-
 template <class T>
 Route ChooseRoute(const Pairs& pairs, int cost) {
   if (pairs.d == 0) return Route::kPairs;
@@ -41,14 +31,18 @@ Route ChooseRoute(const Pairs& pairs, int cost) {
                         real(pairs.n) * real(pairs.d) * kCyclesPerPackedValue +
                         real(RoundUp(pairs.m, cost >= kHeavyCost ? 1 : kStripRows)) *
                             real(CeilDiv(pairs.n, kLanes<T>)) * real(pairs.d) * cost / 2;
-  if (singly < packed) return Route::kPairs;
+  // A single cosine needs three sums in double, and the packed form normalises each row once.
+  if (singly * (pairs.formula == Formula::kCosine ? 2 : 1) < packed) return Route::kPairs;
   return ProductForm<T>::Suits(pairs) ? Route::kProduct : Route::kDirect;
 }
 
-// The largest blocks that fit the caches and give each thread several.
+inline int64_t BlocksFor(const Context& context) {
+  return context.threads == 1 ? 1 : int64_t{kBlocksPerThread} * context.threads;
+}
+
+// The largest blocks that fit the caches and, if there is the work, number `wanted`.
 template <class T>
-Tiling ChooseTiling(const Context& context, const Pairs& pairs, int cost, bool keeps_sums) {
-  const Route route = ChooseRoute<T>(pairs, cost);
+Tiling ChooseTiling(const Pairs& pairs, Route route, int cost, bool keeps_sums, int64_t wanted) {
   const bool packed = route != Route::kPairs;
   const int64_t row_unit = packed ? kStripRows : 1;
   const int64_t column_unit = packed ? kPanelWidth<T> : 1;
@@ -60,10 +54,6 @@ Tiling ChooseTiling(const Context& context, const Pairs& pairs, int cost, bool k
   int64_t columns = even_share(
       pairs.n, (wide ? kShortRowBlockBytes : kBlockRowBytes) / int64_t{sizeof(T)}, column_unit);
 
-  // Which strips leave the product form depends on the blocks.
-  const int64_t wanted = route == Route::kProduct ? kProductBlocks
-                         : context.threads == 1   ? 1
-                                                  : int64_t{kBlocksPerThread} * context.threads;
   const int64_t least_rows = route == Route::kProduct ? kMinProductRows : 2 * row_unit;
   for (;;) {
     const double work = static_cast<double>(rows * columns) * WorkOfPair(pairs, cost);

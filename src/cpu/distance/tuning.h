@@ -14,7 +14,11 @@ inline constexpr int kChunksPerFold = 6;       // Chunks added plainly, before c
 inline constexpr int kSegmentDepth = 1024;     // Columns of a single pair, over 4 vectors of sums.
 inline constexpr int kGradientTile = 128;      // Rows of each set in a backward tile.
 inline constexpr int kPlainGradientSums = 32;  // Backward tiles added plainly.
-inline constexpr double kProductGuard = 0.25;  // The least D^2 / (|x|^2 + |y|^2) to be trusted.
+// The least D^2 / (|x|^2 + |y|^2) that the product form is trusted at: where a square root halves
+// the error, and where none does.
+inline constexpr double kRootedGuard = 0.25;
+inline constexpr double kSquaredGuard = 0.5;
+inline constexpr double kLeastCosineProduct = 0.25;    // Leaves room for the rounding of unit rows.
 inline constexpr int kMaxProductDepthFloat64 = 16384;  // Its norms have no wider type.
 
 // ---- Set by the registers ----
@@ -68,14 +72,21 @@ inline constexpr double kCyclesPerPackedBlock = 150;
 // Below this much work a pair is computed again sooner than mirrored.
 inline constexpr int kMinMirrorWork = 16;
 
-// Rows of a backward tile lie far apart, where the hardware does not foresee them.
-inline constexpr int kPrefetchRows = 8;
-
 // Centring and norms repay themselves from here on.
 inline constexpr int kMinProductDepth = 64;
 inline constexpr int kMinProductRows = 128;
 inline constexpr int kCentreSamples = 31;
 // Where more than one pair in this many fails the guard, the direct form beats single repairs.
 inline constexpr int kPairsPerRepair = 5;
+
+// Ranking a neighbour, and passing a gradient through one.
+inline constexpr double kWorkPerNeighbour = 1500;
+inline constexpr double kWorkPerChosenPair = 500;
+// A block's shortlists hold about this many neighbours, in 2 MB.
+inline constexpr int64_t kNeighboursPerBlock = 50000;
+// A search is split along y only while each part has this many candidates for each neighbour.
+inline constexpr int64_t kCandidatesPerNeighbour = 16;
+// The rows of y whose shortlists a Chamfer task keeps, in 1 MB.
+inline constexpr int64_t kMostColumnLists = 4096;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,236 @@
+"""Drop-in replacements for `scipy.spatial.distance.cdist` and `pdist`.
+
+We compute the metrics in `ALIASES` on real input. Any other call goes to SciPy unchanged, and so
+does an invalid one, which therefore raises SciPy's own error.
+"""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import _native
+from ._arrays import Array, as_input, is_plain
+from ._points import METRICS
+
+# Bound now, so that a program may put our functions in their place.
+try:
+    from scipy.spatial.distance import cdist as _scipy_cdist
+    from scipy.spatial.distance import pdist as _scipy_pdist
+except ModuleNotFoundError:
+    _scipy_cdist = _scipy_pdist = None
+
+__all__ = ["cdist", "pdist"]
+
+ALIASES = {
+    "chebyshev": ("chebychev", "cheby", "cheb", "ch"),
+    "cityblock": ("cblock", "cb", "c"),
+    "correlation": ("co",),
+    "cosine": ("cos",),
+    "euclidean": ("euclid", "eu", "e"),
+    "hamming": ("matching", "hamm", "ha", "h"),
+    "minkowski": ("pnorm", "mi", "m"),
+    "seuclidean": ("se", "s"),
+    "sqeuclidean": ("sqeuclid", "sqe"),
+}
+_NAMES = {alias: name for name, aliases in ALIASES.items() for alias in (name, *aliases)}
+_OPTIONS = {"minkowski": {"p", "w"}, "seuclidean": {"V"}}
+_P = {"chebyshev": math.inf, "cityblock": 1.0, "hamming": 0.0}
+
+
+def cdist(
+    XA: ArrayLike,
+    XB: ArrayLike,
+    metric: Any = "euclidean",
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike = np.float64,
+    **kwargs: Any,
+) -> Array:
+    """SciPy's `cdist`. `dtype=np.float32` computes and returns float32 instead of float64."""
+    return _distances((XA, XB), metric, out, np.dtype(dtype), kwargs)
+
+
+def pdist(
+    X: ArrayLike,
+    metric: Any = "euclidean",
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike = np.float64,
+    **kwargs: Any,
+) -> Array:
+    """SciPy's `pdist`. `dtype=np.float32` computes and returns float32 instead of float64."""
+    return _distances((X,), metric, out, np.dtype(dtype), kwargs)
+
+
+class _ForSciPy(Exception):
+    """The call is not one that we compute."""
+
+
+@dataclass
+class _Problem:
+    """A call in the terms of our kernels."""
+
+    sets: list[Array]
+    metric: str = "minkowski"
+    p: float = 2.0
+    scales: Array | None = None
+    divisor: float | None = None
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise _ForSciPy
+
+
+def _distances(
+    values: tuple[ArrayLike, ...],
+    metric: Any,
+    out: Array | None,
+    dtype: np.dtype[Any],
+    options: dict[str, Any],
+) -> Array:
+    if dtype not in (np.float64, np.float32):
+        raise TypeError(f"dtype is {dtype}, but must be float32 or float64")
+    try:
+        problem = _translate(values, metric, dtype, options)
+        rows = [len(points) for points in problem.sets]
+        shape = tuple(rows) if len(rows) == 2 else (math.comb(rows[0], 2),)
+        _require(out is None or (_is_writable(out) and out.shape == shape and out.dtype == dtype))
+        _require(
+            out is None or not any(np.may_share_memory(out, points) for points in problem.sets)
+        )
+    except _ForSciPy:
+        pass
+    else:
+        return _solve(problem, np.empty(shape, dtype) if out is None else out)
+    return _ask_scipy(values, metric, out, dtype, options)
+
+
+def _is_writable(out: object) -> bool:
+    return (
+        type(out) is np.ndarray and out.flags.c_contiguous and out.flags.writeable and is_plain(out)
+    )
+
+
+def _ask_scipy(
+    values: tuple[ArrayLike, ...],
+    metric: Any,
+    out: Array | None,
+    dtype: np.dtype[Any],
+    options: dict[str, Any],
+) -> Array:
+    function = _scipy_cdist if len(values) == 2 else _scipy_pdist
+    if function is None:
+        raise ModuleNotFoundError(
+            f"this call (metric {metric!r}) is invalid or needs SciPy: pip install scipy"
+        )
+    if dtype == np.float64:
+        result: Array = function(*values, metric, out=out, **options)
+        return result
+    result = function(*values, metric, **options).astype(dtype)
+    if out is None:
+        return result
+    if not (_is_writable(out) and out.shape == result.shape and out.dtype == dtype):
+        raise ValueError(f"out must be a C-contiguous {dtype} array of shape {result.shape}")
+    out[...] = result
+    return out
+
+
+def _real_array(value: object, rank: int) -> Array:
+    _require(not isinstance(value, np.ma.MaskedArray))
+    array = as_input(value)
+    _require(array.ndim == rank and array.dtype.kind in "biuf" and array.itemsize <= 8)
+    return array
+
+
+def _column_weights(value: object, columns: int) -> Array:
+    weights = _real_array(value, 1).astype(np.float64)
+    _require(len(weights) == columns and np.all((weights >= 0) & (weights < math.inf)))
+    _require(weights.any())
+    return weights
+
+
+def _translate(
+    values: tuple[ArrayLike, ...], metric: Any, dtype: np.dtype[Any], options: dict[str, Any]
+) -> _Problem:
+    name = _NAMES.get(metric.lower(), "") if isinstance(metric, str) else ""
+    _require(name and options.keys() <= _OPTIONS.get(name, {"w"}))
+    sets = [_real_array(value, 2) for value in values]
+    columns = sets[0].shape[1]
+    _require(columns > 0 and sets[-1].shape[1] == columns and all(map(len, sets)))
+    weights = None if options.get("w") is None else _column_weights(options["w"], columns)
+    if name in ("cosine", "correlation"):
+        if name == "cosine" and weights is None:
+            return _Problem([points.astype(dtype, copy=False) for points in sets], "cosine")
+        return _Problem([_directions(points, name, weights) for points in sets], "cosine")
+
+    p = options.get("p", _P.get(name, 2.0))
+    _require(isinstance(p, Real) and (name == "hamming" or float(p) > 0))
+    # Rounding to float32 could make different values equal.
+    sets = [
+        points.astype(np.result_type(points, dtype) if name == "hamming" else dtype, copy=False)
+        for points in sets
+    ]
+    problem = _Problem(sets, "sqeuclidean" if name == "sqeuclidean" else "minkowski", float(p))
+    if name == "seuclidean":
+        weights = _inverse_variances(sets, options.get("V"))
+    if name == "hamming":
+        problem.sets = [points.astype(np.result_type(*sets), copy=False) for points in sets]
+        # SciPy compares, where we would subtract NaN or infinity.
+        _require(all(np.isfinite(points).all() for points in sets))
+        problem.divisor = columns if weights is None else weights.sum()
+    if weights is not None:
+        _apply_weights(problem, weights)
+    return problem
+
+
+def _directions(points: Array, name: str, weights: Array | None) -> Array:
+    """Float64 rows whose plain cosine is the wanted one."""
+    points = points.astype(np.float64, copy=False)
+    if name == "correlation":
+        points = points - np.average(points, 1, weights, keepdims=True)
+    return points if weights is None else points * np.sqrt(weights)
+
+
+def _inverse_variances(sets: list[Array], given: object) -> Array:
+    if given is None:
+        _require(sum(map(len, sets)) > 1)
+        given = np.concatenate(sets).var(0, np.float64, ddof=1)
+    variances = _column_weights(given, sets[0].shape[1])
+    _require(variances.min() >= np.finfo(np.float64).tiny)
+    return 1 / variances
+
+
+def _apply_weights(problem: _Problem, weights: Array) -> None:
+    """Weights scale the differences: scaling the points first would round away close pairs."""
+    if problem.p == math.inf:
+        problem.sets = [points[:, weights > 0] for points in problem.sets]
+        return
+    dtype = problem.sets[0].dtype
+    with np.errstate(over="ignore", under="ignore"):
+        scales = (weights ** (1 / problem.p) if problem.p else weights).astype(dtype)
+    _require(np.all((weights == 0) | ((scales >= np.finfo(dtype).tiny) & (scales < math.inf))))
+    problem.scales = scales
+
+
+def _solve(problem: _Problem, out: Array) -> Array:
+    x, y = problem.sets[0], problem.sets[-1]
+    result = out if out.dtype == x.dtype else np.empty(out.shape, x.dtype)
+    code, p, scales = METRICS[problem.metric], problem.p, problem.scales
+    if out.ndim == 1 and scales is None:
+        _native.pdist(x, code, p, result)
+    elif scales is None:
+        _native.cdist(x, y, code, p, result)
+    elif out.ndim == 1:
+        _native.scaled_pdist(x, scales, code, p, result)
+    else:
+        _native.scaled_cdist(x, y, scales, code, p, result)
+    if problem.divisor is not None:
+        np.divide(result, problem.divisor, out=out)
+    elif result is not out:
+        out[...] = result
+    return out

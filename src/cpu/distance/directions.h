@@ -1,0 +1,62 @@
+// Rows as directions, which is what cosine compares.
+#pragma once
+
+#include "core/workspace.h"
+#include "cpu/distance/single_pair.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+// 1 / |row|, as two factors of which neither leaves the range.
+template <class T>
+struct UnitScale {
+  T power;  // Of two.
+  T factor;
+};
+
+template <class T>
+UnitScale<T> UnitScaleOf(const Matrix& row, int64_t depth);
+
+// A unit row in T, or what rounding took from it.
+enum class UnitPart : uint8_t { kRounded, kRemainder };
+
+// Maybe in place.
+template <class T>
+HWY_INLINE void Normalise(const T* values, int64_t depth, UnitScale<T> scale, T* unit,
+                          UnitPart part = UnitPart::kRounded) {
+  const Tag<T> d;
+  const Vec<T> factor = hn::Set(d, scale.factor);
+  ForEachVector<T>(depth, [&](int64_t k, auto count) {
+    const Vec<T> value = LoadUpTo(d, values + k, count) * hn::Set(d, scale.power);
+    StoreUpTo(part == UnitPart::kRounded ? value * factor
+                                         : math::Lanes<Vec<T>>::ProductError(value, factor),
+              d, unit + k, count);
+  });
+}
+
+// The scales of a block's rows.
+template <class T>
+class UnitScales {
+ public:
+  UnitScales(Arena& arena, int rows)
+      : powers_(arena.Take<T>(RoundUp(rows, kPanelWidth<T>))),
+        factors_(arena.Take<T>(RoundUp(rows, kPanelWidth<T>))) {}
+
+  void Measure(const Matrix& points, int rows, int64_t depth);
+  void NormalisePanels(T* panels, int rows, int depth) const;
+
+  UnitScale<T> operator[](int row) const { return {powers_[row], factors_[row]}; }
+
+ private:
+  T* powers_;
+  T* factors_;
+};
+
+// Accurate at any angle and scale, and exactly 0 for parallel rows.
+template <class T>
+double CosineDistance(const RowPair<T>& pair);
+
+// Turns the gradient of a unit row into that of the row itself, in place.
+template <class T>
+void ProjectGradient(const Matrix& row, int64_t depth, T* gradient);
+
+}  // namespace calipers::cpu::CALIPERS_ISA

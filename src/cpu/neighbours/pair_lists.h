@@ -1,0 +1,107 @@
+// The chosen pairs, listed under the points that they touch, so that each point can gather its own
+// gradient: with no atomics, and in an order that no thread count changes.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "core/neighbour_job.h"
+#include "core/workspace.h"
+#include "cpu/distance/blocks.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+// One of the two sets. Its points are numbered through its own batches.
+struct PointSet {
+  PointSet(const Pairs& pairs, bool of_x)
+      : is_x(of_x), rows(of_x ? pairs.m : pairs.n), pairs_(pairs) {}
+
+  int64_t points() const { return pairs_.shared_batches * own_batches() * rows; }
+
+  int64_t FirstPointOf(int64_t batch) const {
+    const int64_t both = pairs_.x_batches * pairs_.y_batches;
+    const int64_t own = is_x ? batch % both / pairs_.y_batches : batch % pairs_.y_batches;
+    return (batch / both * own_batches() + own) * rows;
+  }
+
+  // The first batch of the pairs that has one of the set's own batches.
+  int64_t BatchOf(int64_t own) const {
+    return own / own_batches() * pairs_.x_batches * pairs_.y_batches +
+           own % own_batches() * (is_x ? pairs_.y_batches : 1);
+  }
+
+  bool is_x;
+  int64_t rows;
+
+ private:
+  int64_t own_batches() const { return is_x ? pairs_.x_batches : pairs_.y_batches; }
+
+  const Pairs& pairs_;
+};
+
+// Calls visit(batch)(pair, i, j) for each chosen pair in order, with j = -1 for a missing one.
+template <class Visit>
+void ForEachChosenPair(const Pointers& data, const NeighbourBackwardJob& job, const Visit& visit) {
+  const Pairs& pairs = job.pairs;
+  int64_t pair = 0;
+  for (int64_t batch = 0; job.k > 0 && batch < pairs.batches(); ++batch) {
+    const int64_t* const indices = IntegersOf(data, pairs, job.indices, batch);
+    const auto visit_batch = visit(batch);
+    for (int64_t i = 0; i < pairs.m; ++i) {
+      for (int64_t rank = 0; rank < job.k; ++rank) {
+        visit_batch(pair++, i,
+                    indices[i * job.indices.row_stride + rank * job.indices.column_stride]);
+      }
+    }
+  }
+}
+
+class PairLists {
+ public:
+  struct Entry {
+    int64_t pair;
+    int64_t partner;  // The offset of the other point in its tensor.
+  };
+
+  PairLists(const NeighbourBackwardJob& job, bool of_x, Arena& arena)
+      : job_(job),
+        set_(job.pairs, of_x),
+        starts_(arena.Take<int64_t>(set_.points() + 2)),
+        entries_(arena.Take<Entry>(job.pairs.batches() * job.pairs.m * job.k)) {}
+
+  const PointSet& set() const { return set_; }
+
+  // A counting sort.
+  void Build(const Pointers& data) const {
+    const Pairs& pairs = job_.pairs;
+    const MatrixLayout& partners = set_.is_x ? pairs.y : pairs.x;
+    const auto for_each_entry = [&](const auto& body) {
+      ForEachChosenPair(data, job_, [&](int64_t batch) {
+        return [&, first = set_.FirstPointOf(batch), offset = pairs.BatchOffset(partners, batch),
+                is_x = set_.is_x](int64_t pair, int64_t i, int64_t j) {
+          if (j >= 0)
+            body(first + (is_x ? i : j),
+                 Entry{pair, offset + (is_x ? j : i) * partners.row_stride});
+        };
+      });
+    };
+    int64_t* const starts = starts_;
+    std::fill_n(starts, set_.points() + 2, 0);
+    for_each_entry([&](int64_t point, Entry /*entry*/) { ++starts[point + 2]; });
+    std::partial_sum(starts, starts + set_.points() + 2, starts);
+    for_each_entry([&](int64_t point, Entry entry) { entries_[starts[point + 1]++] = entry; });
+  }
+
+  std::span<const Entry> operator[](int64_t point) const {
+    return {entries_ + starts_[point], entries_ + starts_[point + 1]};
+  }
+
+ private:
+  const NeighbourBackwardJob& job_;
+  PointSet set_;
+  int64_t* starts_;
+  Entry* entries_;
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

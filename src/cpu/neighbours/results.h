@@ -1,0 +1,90 @@
+// Where one set's neighbours go: straight to the outputs if one task sees all of a point's
+// candidates, and else merged in the workspace first. Merging takes the smallest of a total order,
+// so the order in which tasks finish does not matter.
+#pragma once
+
+#include <mutex>
+
+#include "core/neighbour_job.h"
+#include "cpu/neighbours/shortlists.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+template <class T>
+class Results {
+ public:
+  Results(const Pairs& pairs, const NeighbourLayout& layout, int64_t rows, int64_t k, bool merges,
+          Arena& arena)
+      : pairs_(pairs), layout_(layout), rows_(rows), k_(k), merges_(merges) {
+    const int64_t size = merges ? pairs.batches() * rows * k : 0;
+    merged_ = {arena.Take<T>(size), arena.Take<int64_t>(size)};
+    spare_ = {arena.Take<T>(merges ? k : 0), arena.Take<int64_t>(merges ? k : 0)};
+  }
+
+  void Start() const {
+    if (!merges_) return;
+    std::fill_n(merged_.distances, pairs_.batches() * rows_ * k_,
+                std::numeric_limits<T>::infinity());
+    std::fill_n(merged_.indices, pairs_.batches() * rows_ * k_, -1);
+  }
+
+  void Add(const Pointers& data, int64_t batch, int64_t row, int rows, Nearest<T> found) {
+    if (!merges_) return Write(data, batch, row, rows, found);
+    const std::lock_guard lock(mutex_);
+    for (int i = 0; i < rows; ++i) {
+      Merge(At(found, i), At(merged_, batch * rows_ + row + i));
+    }
+  }
+
+  void Finish(const Pointers& data) const {
+    for (int64_t batch = 0; merges_ && batch < pairs_.batches(); ++batch) {
+      Write(data, batch, 0, rows_, At(merged_, batch * rows_));
+    }
+  }
+
+ private:
+  Nearest<T> At(Nearest<T> first, int64_t row) const {
+    return {first.distances + row * k_, first.indices + row * k_};
+  }
+
+  void Merge(Nearest<T> found, Nearest<T> best) {
+    const auto order = [](Nearest<T> list, int64_t i) {
+      return std::pair(list.indices[i] < 0 ? kLastKey<T> : OrderOf(list.distances[i]),
+                       list.indices[i]);
+    };
+    std::copy_n(best.distances, k_, spare_.distances);
+    std::copy_n(best.indices, k_, spare_.indices);
+    for (int64_t a = 0, b = 0; a + b < k_;) {
+      const int64_t to = a + b;
+      const bool takes_found = order(found, a) < order(spare_, b);
+      const Nearest<T> from = takes_found ? found : spare_;
+      const int64_t at = takes_found ? a++ : b++;
+      best.distances[to] = from.distances[at];
+      best.indices[to] = from.indices[at];
+    }
+  }
+
+  void Write(const Pointers& data, int64_t batch, int64_t row, int64_t rows,
+             Nearest<T> found) const {
+    CopyBlock(Matrix::Of(found.distances, k_),
+              Matrix::Of(data, pairs_, layout_.distances, batch).From(row), rows, k_);
+    const MatrixLayout& layout = layout_.indices;
+    int64_t* const indices = IntegersOf(data, pairs_, layout, batch) + row * layout.row_stride;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < k_; ++j) {
+        indices[i * layout.row_stride + j * layout.column_stride] = found.indices[i * k_ + j];
+      }
+    }
+  }
+
+  const Pairs& pairs_;
+  const NeighbourLayout& layout_;
+  int64_t rows_;
+  int64_t k_;
+  bool merges_;
+  Nearest<T> merged_;
+  Nearest<T> spare_;
+  std::mutex mutex_;
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,188 @@
+#include "cpu/neighbours/search.h"
+
+#include "cpu/distance/crew.h"
+#include "cpu/distance/tiling.h"
+#include "cpu/neighbours/results.h"
+#include "cpu/neighbours/screen.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+namespace {
+
+// A task searches `x_span` rows of x among `y_span` rows of y. Spans are whole blocks, and as long
+// as the threads allow, because a shortlist's limit gets sharper the more it has seen.
+struct SearchPlan {
+  Tiling tiling;
+  int64_t x_span, y_span;
+  int64_t x_parts, y_parts;
+};
+
+template <class T>
+SearchPlan PlanSearch(const Context& context, const NeighbourJob& job, int cost) {
+  const Pairs& pairs = job.pairs;
+  const int64_t wanted =
+      WorkersFor(context, WorkOf(pairs, cost), context.threads) == 1 ? 1 : BlocksFor(context);
+  Tiling tiling =
+      ChooseTiling<T>(pairs, ChooseRoute<T>(pairs, cost), cost, job.of_y.has_value(), wanted);
+  tiling.rows = static_cast<int>(
+      std::min<int64_t>(tiling.rows, RoundUp(CeilDiv(kNeighboursPerBlock, job.k), kStripRows)));
+  const int64_t row_blocks = CeilDiv(pairs.m, tiling.rows);
+  const int64_t column_blocks = CeilDiv(pairs.n, tiling.columns);
+
+  int64_t y_parts = std::min({CeilDiv(wanted, pairs.batches() * row_blocks), column_blocks,
+                              CeilDiv(pairs.n, kCandidatesPerNeighbour * job.k)});
+  int64_t x_parts = row_blocks;
+  if (job.of_y) {
+    y_parts = std::max(y_parts, CeilDiv(pairs.n, kMostColumnLists));
+    x_parts = std::min(CeilDiv(wanted, pairs.batches() * y_parts), row_blocks);
+  }
+  const int64_t x_span = CeilDiv(row_blocks, x_parts) * tiling.rows;
+  const int64_t y_span = CeilDiv(column_blocks, y_parts) * tiling.columns;
+  return {tiling, x_span, y_span, CeilDiv(pairs.m, x_span), CeilDiv(pairs.n, y_span)};
+}
+
+int64_t LengthOf(const Pointers& data, const Pairs& pairs,
+                 const std::optional<MatrixLayout>& lengths, int64_t batch, int64_t rows) {
+  return lengths ? *IntegersOf(data, pairs, *lengths, batch) : rows;
+}
+
+void CheckLengths(const Pointers& data, const Pairs& pairs,
+                  const std::optional<MatrixLayout>& lengths, int64_t rows, const char* name) {
+  for (int64_t batch = 0; lengths && batch < pairs.batches(); ++batch) {
+    const int64_t length = LengthOf(data, pairs, lengths, batch, rows);
+    Require(length >= 0 && length <= rows, Status::kBadValue, name, "_lengths holds ", length,
+            ", but ", name, " has ", rows, " points");
+  }
+}
+
+template <class T>
+struct AllResults {
+  AllResults(const NeighbourJob& job, const SearchPlan& plan, Arena& arena)
+      : of_x(job.pairs, job.of_x, job.pairs.m, job.k, plan.y_parts > 1, arena) {
+    if (job.of_y) of_y.emplace(job.pairs, *job.of_y, job.pairs.n, job.k, plan.x_parts > 1, arena);
+  }
+
+  Results<T> of_x;
+  std::optional<Results<T>> of_y;
+};
+
+template <class T>
+class Searcher {
+ public:
+  Searcher(const NeighbourJob& job, const SearchPlan& plan, const MetricKernels<T>& kernels,
+           Arena& arena, Interrupt& interrupt)
+      : job_(job),
+        pairs_(job.pairs),
+        plan_(plan),
+        interrupt_(interrupt),
+        loop_(kernels, plan.tiling, pairs_, arena, interrupt),
+        rows_(kernels, pairs_, plan.tiling.rows, job.k, arena),
+        columns_(job.of_y
+                     ? std::optional<Shortlists<T>>(std::in_place, kernels, pairs_,
+                                                    static_cast<int>(plan.y_span), job.k, arena)
+                     : std::nullopt),
+        screen_(rows_, columns_ ? &*columns_ : nullptr, job.exclude_self, plan.tiling, arena) {}
+
+  void Run(const Pointers& data, int64_t task, AllResults<T>& results) {
+    const int64_t batch = task / plan_.x_parts / plan_.y_parts;
+    if (batch != batch_) StartBatch(data, batch);
+    const int64_t x_begin = task % plan_.x_parts * plan_.x_span;
+    const int64_t y_begin = task / plan_.x_parts % plan_.y_parts * plan_.y_span;
+    const int64_t x_end = std::min(x_begin + plan_.x_span, pairs_.m);
+    const int64_t y_end = std::min(y_begin + plan_.y_span, pairs_.n);
+
+    if (columns_)
+      columns_->Reset(loop_.Pair(0, y_begin).Swapped(), static_cast<int>(y_end - y_begin));
+    for (int64_t i = x_begin; i < x_end; i += plan_.tiling.rows) {
+      const int rows = static_cast<int>(std::min<int64_t>(x_end - i, plan_.tiling.rows));
+      rows_.Reset(loop_.Pair(i, 0), rows);
+      // Padding is never searched, and its lists stay empty.
+      const int real_rows = static_cast<int>(std::min<int64_t>(x_length_ - i, rows));
+      const int64_t real_end = real_rows > 0 ? std::min(y_end, y_length_) : 0;
+      for (int64_t j = y_begin; j < real_end; j += plan_.tiling.columns) {
+        const int columns = static_cast<int>(std::min<int64_t>(real_end - j, plan_.tiling.columns));
+        screen_.Run(loop_, {i, j, real_rows, columns},
+                    columns_ ? static_cast<int>(j - y_begin) : 0);
+        if (interrupt_.Requested()) return;
+      }
+      results.of_x.Add(data, batch, i, rows, rows_.Conclude(rows));
+    }
+    if (columns_ && results.of_y) {
+      const int lists = static_cast<int>(y_end - y_begin);
+      results.of_y->Add(data, batch, y_begin, lists, columns_->Conclude(lists));
+    }
+  }
+
+ private:
+  void StartBatch(const Pointers& data, int64_t batch) {
+    batch_ = batch;
+    x_length_ = LengthOf(data, pairs_, job_.x_lengths, batch, pairs_.m);
+    y_length_ = LengthOf(data, pairs_, job_.y_lengths, batch, pairs_.n);
+    loop_.SetPoints(Matrix::Of(data, pairs_, pairs_.x, batch), x_length_,
+                    Matrix::Of(data, pairs_, pairs_.y, batch), y_length_);
+  }
+
+  const NeighbourJob& job_;
+  const Pairs& pairs_;
+  const SearchPlan& plan_;
+  Interrupt& interrupt_;
+  TileLoop<T> loop_;
+  Shortlists<T> rows_;
+  std::optional<Shortlists<T>> columns_;
+  Screen<T> screen_;
+
+  int64_t batch_ = -1;
+  int64_t x_length_ = 0;
+  int64_t y_length_ = 0;
+};
+
+template <class T>
+class SearchKernel final : public Kernel {
+  auto WorkerMaker() const {
+    return [this](Arena& arena, Interrupt& interrupt) {
+      return Searcher<T>(job_, plan_, *kernels_, arena, interrupt);
+    };
+  }
+
+ public:
+  SearchKernel(const Context& context, const NeighbourJob& job)
+      : job_(job),
+        kernels_(MetricKernels<T>::Make(job.pairs.formula, job.pairs.p, job.pairs.d)),
+        plan_(PlanSearch<T>(context, job, kernels_->traits().cost)) {
+    const Pairs& pairs = job_.pairs;
+    const double ranking =
+        kWorkPerNeighbour * static_cast<double>(pairs.batches() * pairs.m * job.k);
+    crew_ = Crew(context, WorkOf(pairs, kernels_->traits().cost) + ranking,
+                 pairs.batches() * plan_.x_parts * plan_.y_parts, WorkerMaker());
+    shared_size_ = BytesTakenBy([&](Arena& arena) { return AllResults<T>(job_, plan_, arena); });
+  }
+
+  int64_t WorkspaceSize() const override { return shared_size_ + crew_.WorkspaceSize(); }
+
+  void Run(const Pointers& data, std::byte* workspace, void* /*stream*/) const override {
+    CheckLengths(data, job_.pairs, job_.x_lengths, job_.pairs.m, "x");
+    CheckLengths(data, job_.pairs, job_.y_lengths, job_.pairs.n, "y");
+    Arena arena(workspace);
+    AllResults<T> results(job_, plan_, arena);
+    results.of_x.Start();
+    if (results.of_y) results.of_y->Start();
+    crew_.Run(workspace + shared_size_, WorkerMaker(),
+              [&](Searcher<T>& searcher, int64_t task) { searcher.Run(data, task, results); });
+    results.of_x.Finish(data);
+    if (results.of_y) results.of_y->Finish(data);
+  }
+
+ private:
+  NeighbourJob job_;
+  std::unique_ptr<const MetricKernels<T>> kernels_;
+  SearchPlan plan_;
+  Crew crew_;
+  int64_t shared_size_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeNeighbours(const Context& context, const NeighbourJob& job) {
+  return MakeInAccumulator<SearchKernel>(context, job);
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA

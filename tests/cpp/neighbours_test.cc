@@ -1,0 +1,194 @@
+#include "distance_reference.h"
+
+namespace calipers::test {
+namespace {
+
+class Neighbours : public OnEachInstructionSet {};
+ON_EACH_INSTRUCTION_SET(Neighbours);
+
+template <class T>
+struct Found {
+  Found(int64_t rows, int64_t k) : distances({rows, k}), indices({rows, k}, CALIPERS_INT64) {}
+
+  bool operator==(const Found& other) const {
+    return distances.SameBits(other.distances) && indices.SameBits(other.indices);
+  }
+
+  Array<T> distances;
+  Array<int64_t> indices;
+};
+
+template <class T>
+Found<T> Knn(const Array<T>& x, const Array<T>& y, int64_t k, calipers_metric metric,
+             bool exclude_self = false) {
+  Found<T> found(x.size(0), k);
+  Compute(calipers_plan_knn, x.get(), y.get(), nullptr, nullptr, metric, exclude_self,
+          found.distances.get(), found.indices.get());
+  return found;
+}
+
+// Distances are exact and sorted, ties go by index, and no point that was left out is nearer.
+template <class T>
+void ExpectTrueNeighbours(const Array<T>& x, const Array<T>& y, int64_t k, calipers_metric metric,
+                          bool exclude_self = false) {
+  const Found<T> found = Knn(x, y, k, metric, exclude_self);
+  for (int64_t i = 0; i < x.size(0); ++i) {
+    std::vector<Wide> exact;
+    for (int64_t j = 0; j < y.size(0); ++j) exact.push_back(ExactDistance(x[i], y[j], metric));
+    std::vector<Wide> sorted = exact;
+    if (exclude_self) sorted.erase(sorted.begin() + i);
+    std::ranges::sort(sorted,
+                      [](Wide a, Wide b) { return a < b || (std::isnan(b) && !std::isnan(a)); });
+    for (int64_t rank = 0; rank < k; ++rank) {
+      const T distance = found.distances[i][rank];
+      const int64_t j = found.indices[i][rank];
+      ASSERT_TRUE(j >= 0 && j < y.size(0) && !(exclude_self && j == i))
+          << j << " at rank " << rank << " of " << k << ", metric " << metric.kind
+          << ", p = " << metric.p;
+      ASSERT_TRUE(KeepsPromise(distance, exact[j], metric.p));
+      ASSERT_TRUE(KeepsPromise(distance, sorted[rank], metric.p))
+          << "neighbour " << rank << " of " << i;
+      if (rank == 0) continue;
+      const T before = found.distances[i][rank - 1];
+      const bool tie = before == distance || (std::isnan(before) && std::isnan(distance));
+      ASSERT_TRUE(tie ? found.indices[i][rank - 1] < j : before < distance || std::isnan(distance));
+    }
+  }
+}
+
+// With k = n nothing is screened out, so a smaller k must give the start of that result, bit for
+// bit.
+template <class T>
+void ExpectScreeningChangesNothing(const Array<T>& x, const Array<T>& y, calipers_metric metric) {
+  const Found<T> all = Knn(x, y, y.size(0), metric);
+  for (const int64_t k : {1, 2, 7, 40, 100}) {
+    const Found<T> some = Knn(x, y, k, metric);
+    for (int64_t i = 0; i < x.size(0); ++i) {
+      ASSERT_TRUE(std::ranges::equal(some.indices[i], all.indices[i].first(k)))
+          << "row " << i << ", k = " << k << ", metric " << metric.kind << ", p = " << metric.p;
+    }
+  }
+  const Found<T> of_x(x.size(0), 1);
+  const Found<T> of_y(y.size(0), 1);
+  Compute(calipers_plan_chamfer, x.get(), y.get(), nullptr, nullptr, metric, of_x.distances.get(),
+          of_x.indices.get(), of_y.distances.get(), of_y.indices.get());
+  EXPECT_TRUE(of_x == Knn(x, y, 1, metric));
+  EXPECT_TRUE(of_y == Knn(y, x, 1, metric));
+}
+
+TEST_P(Neighbours, EveryMetricOnEachRoute) {
+  for (const calipers_metric metric : EveryKindOfMetric()) {
+    ForBothPrecisions([&]<class T>(T) {
+      ExpectTrueNeighbours(Points<T>(2, 40, 1), Points<T>(70, 40, 2), 5, metric);
+      ExpectTrueNeighbours(Points<T>(13, 3, 1), Points<T>(90, 3, 2), 3, metric);
+      const auto x = Points<T>(30, 2, 1, {.whole = true});
+      ExpectTrueNeighbours(x, x, 29, metric, true);
+      ExpectTrueNeighbours(x, x, 4, metric, true);
+    });
+  }
+}
+
+TEST_P(Neighbours, SizesAroundEveryTileEdge) {
+  for (const int64_t m : {1, 5, 6, 7, 241}) {
+    for (const int64_t n : {1, 2, 15, 16, 17, 63, 64, 65, 257, 1025}) {
+      for (const int64_t k : {int64_t{1}, (n + 2) / 3, n}) {
+        ExpectTrueNeighbours(Points<float>(m, 2, 1), Points<float>(n, 2, 2), k, Minkowski(2));
+      }
+    }
+  }
+  ExpectTrueNeighbours(Points<float>(3, 0, 1), Points<float>(50, 0, 2), 4, Minkowski(2));
+}
+
+TEST_P(Neighbours, ScreeningChangesNothing) {
+  const Cloud awkward[] = {
+      {},           {.offset = 30000}, {.clusters = 20}, {.scale = 0.3, .whole = true},
+      {.scale = 0}, {.scale = 1e-25},  {.scale = 1e19}};
+  for (const Cloud& cloud : awkward) {
+    for (const calipers_metric metric : {Minkowski(0.02), Minkowski(1), Minkowski(2), Minkowski(60),
+                                         Minkowski(kInfinity), kSquaredEuclidean, kCosine}) {
+      ExpectScreeningChangesNothing(Points<float>(13, 3, 1, cloud), Points<float>(300, 3, 2, cloud),
+                                    metric);
+    }
+    for (const calipers_metric metric : {Minkowski(2), kCosine}) {
+      ExpectScreeningChangesNothing(Points<float>(130, 140, 1, cloud),
+                                    Points<float>(270, 140, 2, cloud), metric);
+    }
+  }
+  ExpectScreeningChangesNothing(Points<double>(250, 70, 1, {.clusters = 20}),
+                                Points<double>(150, 70, 2, {.clusters = 20}), Minkowski(2));
+  ExpectScreeningChangesNothing(Points<float>(500, 2, 1), Points<float>(4200, 2, 2), Minkowski(2));
+}
+
+TEST_P(Neighbours, EverCloserCandidates) {
+  const Array<float> line({5000, 1});
+  std::iota(line.values().rbegin(), line.values().rend(), 0.0F);
+  for (const int64_t k : {1, 10, 300})
+    ExpectTrueNeighbours(Points<float>(8, 1, 1), line, k, Minkowski(2));
+}
+
+TEST_P(Neighbours, NanSortsLast) {
+  for (const int64_t d : {2, 70}) {
+    const auto x = Points<float>(130, d, 1);
+    const auto y = Points<float>(140, d, 2);
+    for (int64_t j = 0; j < 140; j += 3) y[j][1] = j % 2 == 0 ? -std::nanf("") : std::nanf("7");
+    y[4][0] = std::numeric_limits<float>::infinity();
+    x[7][0] = std::nanf("");
+    for (const int64_t k : {1, 10, 120}) ExpectTrueNeighbours(x, y, k, Minkowski(2));
+    ExpectScreeningChangesNothing(x, y, Minkowski(2));
+  }
+}
+
+TEST_P(Neighbours, SameResultForEveryThreadCount) {
+  for (const auto& [m, n, d] :
+       {std::array<int64_t, 3>{1, 60000, 32}, {30000, 5, 8}, {300, 3000, 70}}) {
+    const auto x = Points<float>(m, d, 1, {.scale = 0.5, .whole = true});
+    const auto y = Points<float>(n, d, 2, {.scale = 0.5, .whole = true});
+    Check(calipers_set_num_threads(1));
+    const Found<float> expected = Knn(x, y, 5, Minkowski(2));
+    for (const int threads : {2, 16}) {
+      Check(calipers_set_num_threads(threads));
+      EXPECT_TRUE(Knn(x, y, 5, Minkowski(2)) == expected);
+    }
+    EXPECT_EQ(WorkersAskedFor(calipers_plan_knn, x.get(), y.get(), nullptr, nullptr, Minkowski(2),
+                              0, expected.distances.get(), expected.indices.get()),
+              4);
+  }
+}
+
+TEST_P(Neighbours, GradientIsThatOfTheChosenPairs) {
+  for (const calipers_metric metric : EveryKindOfMetric()) {
+    for (const double scale : {1.0, 1e-41}) {
+      if (scale != 1 && (metric.p < 1 || metric.kind != CALIPERS_MINKOWSKI)) continue;
+      const auto x = Points<float>(300, 19, 1, {scale});
+      const auto y = Points<float>(4, 19, 2, {scale});
+      const Found<float> found = Knn(x, y, 2, metric);
+      const auto grad = Points<float>(300, 2, 3);
+      ExactGradient of_x(300, 19);
+      ExactGradient of_y(4, 19);
+      for (int64_t i = 0; i < 300; ++i) {
+        for (const int rank : {0, 1})
+          AddPair(x, i, y, found.indices[i][rank], grad[i][rank], metric, of_x, of_y);
+      }
+      const Array<float> grad_x({300, 19});
+      const Array<float> grad_y({4, 19});
+      Compute(calipers_plan_knn_backward, grad.get(), x.get(), y.get(), metric, found.indices.get(),
+              grad_x.get(), grad_y.get());
+      of_x.ExpectNear(grad_x, metric.p);
+      of_y.ExpectNear(grad_y, metric.p);
+    }
+  }
+}
+
+TEST(NeighbourWorkspace, DoesNotGrowWithThePairs) {
+  const calipers_tensor x = Unbacked(1, 40000, 16);
+  const calipers_tensor y = Unbacked(2, 100000, 16);
+  const calipers_tensor distances = Unbacked(3, 40000, 8);
+  const calipers_tensor indices = Unbacked(4, 40000, 8, CALIPERS_INT64);
+  const calipers_context context = {nullptr, nullptr, 32};
+  const Plan plan(calipers_plan_knn, &context, &x, &y, nullptr, nullptr, Minkowski(2), 0,
+                  &distances, &indices);
+  EXPECT_LT(plan.WorkspaceSize(), size_t{16} << 20);
+}
+
+}  // namespace
+}  // namespace calipers::test

@@ -1,0 +1,42 @@
+"""Two Gloo ranks on loopback."""
+
+import math
+import os
+
+import calipers.distributed
+import numpy as np
+import pytest
+import torch
+from distance_reference import points
+
+
+def check_on_rank(rank, store):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
+    x, y = points(2, 20, 3), points(90, 3).round()  # Whole numbers give ties across the shards.
+    y[[1, 70]] = math.nan
+    for split in (45, 2, 0, 90):
+        for dtype, k, options in (
+            (torch.float32, 5, {}),
+            (torch.float64, 90, {"p": 1}),
+            (torch.bfloat16, 30, {"metric": "sqeuclidean"}),
+        ):
+            shard = y.tensor_split([split])[rank].to(dtype)
+            got = calipers.distributed.knn(x.to(dtype), shard, k, **options)
+            expected = calipers.knn(x.to(dtype), y.to(dtype), k, **options)
+            torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
+
+    shard = y.chunk(2)[rank]
+    got = calipers.distributed.knn(x.numpy(), shard.numpy(), 3)
+    np.testing.assert_array_equal(got.indices, calipers.knn(x, y, 3).indices)
+    with pytest.raises(RuntimeError, match="k is 91, but the shards have only 90 points"):
+        calipers.distributed.knn(x, shard, 91)
+    with pytest.raises(RuntimeError, match="x has 3 columns, but y has 2"):
+        calipers.distributed.knn(x, shard[:, : 3 - rank], 1)
+    with pytest.raises(RuntimeError, match="on rank 1"):
+        calipers.distributed.knn(x, shard, 1 + rank)
+    torch.distributed.destroy_process_group()
+
+
+def test_shards_give_the_one_machine_result(tmp_path):
+    torch.multiprocessing.spawn(check_on_rank, (f"file://{tmp_path}/store",), nprocs=2)

@@ -1,0 +1,39 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def output_of(*arguments):
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, check=True, env=environment
+    ).stdout
+
+
+def test_k_means_sorts_the_digits():
+    assert float(re.search(r"([\d.]+)% of the digits", output_of(EXAMPLES / "k_means.py"))[1]) > 70
+
+
+def test_a_sphere_is_fitted_to_a_torus():
+    losses = [
+        float(loss) for loss in re.findall(r"loss (\S+)", output_of(EXAMPLES / "fit_cloud.py"))
+    ]
+    assert losses[-1] < losses[0] / 50
+
+
+def test_sharded_search_under_torchrun():
+    launch = (
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    )
+    assert "equal to the search on one machine" in output_of(
+        *launch, EXAMPLES / "sharded_search.py"
+    )
