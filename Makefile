@@ -25,7 +25,7 @@ format: .venv/ready
 
 build: .venv/ready
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable . \
-	  -Cbuild-dir=build -Ccmake.define.CALIPERS_TESTS=ON
+	  -Cbuild-dir=build -Cinstall.strip=false -Ccmake.define.CALIPERS_TESTS=ON
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -42,7 +42,7 @@ class Finisher {
     const int doubts =
         kernels_.Finish(sums, block_.columns - begin, trust_zero_, distances, doubts_);
     if (doubts == 0) return;
-    kernels_.Measure(loop_.Pair(block_.i + row, block_.j + begin), doubts_, doubts, measured_);
+    kernels_.Measure(loop_.Pair(block_.i + row, block_.j + begin), 0, doubts_, doubts, measured_);
     for (int n = 0; n < doubts; ++n) {
       distances[doubts_[n]] = measured_[n];
       // Padding and duplicates give many zeros, which one look at the points can clear at once.

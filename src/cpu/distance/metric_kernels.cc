@@ -55,10 +55,10 @@ class KernelsOf final : public MetricKernels<T> {
     return doubted;
   }
 
-  void Measure(const RowPair<T>& first, const int64_t* rows, int64_t count,
+  void Measure(const RowPair<T>& first, int x_step, const int64_t* rows, int64_t count,
                T* distances) const override {
     WithPairSum(first, [&](const auto& sum_of) {
-      for (int64_t n = 0; n < count; ++n) distances[n] = sum_of(0, rows[n]);
+      for (int64_t n = 0; n < count; ++n) distances[n] = sum_of(n * x_step, rows[n]);
     });
     const Tag<T> d;
     ForEachVector<T>(count, [&](int64_t n, auto lanes) {
@@ -66,7 +66,7 @@ class KernelsOf final : public MetricKernels<T> {
       StoreUpTo(metric_.Finish(sum), d, distances + n, lanes);
       if constexpr (Metric::kNormalises) return;  // Its single pairs are never in doubt.
       ForEachTrue(d, Doubtful(sum, hn::Set(d, least_sum_), lanes), [&](int lane) {
-        const RescaledNorm<T> norm(first.From(0, rows[n + lane]), p_);
+        const RescaledNorm<T> norm(first.From((n + lane) * x_step, rows[n + lane]), p_);
         const double length = norm.largest * norm.factor;
         distances[n + lane] = static_cast<T>(Metric::kDegree == 2 ? length * length : length);
       });

@@ -41,9 +41,9 @@ class MetricKernels {
   virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
                      int64_t* doubts) const = 0;
 
-  // The distances from the first row of first.x to the listed rows of first.y. Each is right at any
+  // The distances of row n x_step of first.x and row rows[n] of first.y. Each is right at any
   // scale, and depends on its two rows alone.
-  virtual void Measure(const RowPair<T>& first, const int64_t* rows, int64_t count,
+  virtual void Measure(const RowPair<T>& first, int x_step, const int64_t* rows, int64_t count,
                        T* distances) const = 0;
 
   // Fills part of a row of a GradientTask. False if a pair needs care: its distance is infinite or

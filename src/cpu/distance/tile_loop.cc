@@ -81,6 +81,7 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
       if ((strips & strip) == 0 || block.FirstColumn(row) == block.columns) continue;
       const int rows = std::min(block.rows - row, kStripRows);
       const int begin = block.FirstColumn(row) / kPanelWidth<T> * kPanelWidth<T>;
+      PrefetchAhead(block, row, k);
       const StripTask<T> task = {PackStrip(block, row, rows, k, depth, product),
                                  rows,
                                  panels_,
@@ -105,6 +106,25 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
     }
   }
   return refused;
+}
+
+// Chunks cut long rows into pieces too short for the hardware to foresee. So each strip asks for
+// the next one's piece of x, and for its share of the next piece of y.
+template <class T>
+HWY_INLINE void TileLoop<T>::PrefetchAhead(const Block& block, int row, int64_t k) const {
+  if (depth_ <= kChunkDepth) return;
+  const auto prefetch = [&](const Matrix& points, int64_t begin, int64_t end,
+                            int64_t column) __attribute__((always_inline)) {
+    const int64_t bytes = std::min<int64_t>(depth_ - column, kChunkDepth) * SizeOf(points.dtype);
+    for (int64_t i = begin; i < end && points.column_stride == 1; ++i) {
+      const std::byte* const piece = points.From(i, column).data;
+      for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(piece + at, 0, 2);
+    }
+  };
+  const int next = std::min(row + kStripRows, block.rows);
+  prefetch(x_, block.i + next, block.i + std::min(next + kStripRows, block.rows), k);
+  prefetch(y_, block.j + row * block.columns / block.rows,
+           block.j + next * block.columns / block.rows, k + kChunkDepth);
 }
 
 template <class T>

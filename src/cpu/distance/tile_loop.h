@@ -87,6 +87,7 @@ class TileLoop {
   // Returns the strips that the epilogue refused.
   StripSet SumPanels(const Block& block, StripSet strips, ProductForm<T>* product,
                      Epilogue<T>& epilogue);
+  void PrefetchAhead(const Block& block, int row, int64_t k) const;
   void PackPanels(const Block& block, int64_t k, int depth, ProductForm<T>* product);
   Rows<T> PackStrip(const Block& block, int row, int rows, int64_t k, int depth,
                     ProductForm<T>* product);

@@ -42,7 +42,7 @@ inline constexpr int kHeavyCost = 8;
 inline constexpr int kBlockRows = 40 * kStripRows;
 inline constexpr int kBlockRowBytes = 1024;
 // Short rows are bound by stores, which like long runs; a strip of sums still fits L1.
-inline constexpr int kShortRowDepth = 16;
+inline constexpr int kShortRowDepth = 64;
 inline constexpr int kShortRowBlockBytes = 4096;
 // A backward tile's y and its gradient take 32 KB of L1.
 inline constexpr int kGradientPanelBytes = 128;
@@ -86,6 +86,8 @@ inline constexpr double kWorkPerChosenPair = 500;
 inline constexpr int64_t kNeighboursPerBlock = 50000;
 // A search is split along y only while each part has this many candidates for each neighbour.
 inline constexpr int64_t kCandidatesPerNeighbour = 16;
+// For so many blocks the nearest point changes too often for a branch on it to be predicted.
+inline constexpr int kBlocksWithHits = 8;
 // The rows of y whose shortlists a Chamfer task keeps, in 1 MB.
 inline constexpr int64_t kMostColumnLists = 4096;
 

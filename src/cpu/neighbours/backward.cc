@@ -63,14 +63,17 @@ class Weigher {
     if (pairs_.formula == Formula::kSquaredEuclidean || pairs_.formula == Formula::kCosine) {
       std::fill_n(scales, rows * job_.k, T{1});
     } else {
-      for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t rank = 0; rank < job_.k; rank += kBundle) {
-          const int64_t count = std::min<int64_t>(job_.k - rank, kBundle);
-          int64_t partners[kBundle];
-          for (int64_t r = 0; r < count; ++r) partners[r] = partner(i, rank + r);
-          kernels_.usual->Measure(origin.From(row + i, 0), partners, count,
-                                  scales + i * job_.k + rank);
-        }
+      // In runs of pairs that share their row of x, or with k = 1, each have the next.
+      const int x_step = job_.k == 1;
+      const int64_t run = x_step == 1 ? rows : job_.k;
+      for (int64_t at = 0, count = 0; at < rows * job_.k; at += count) {
+        count = std::min<int64_t>(run - at % run, kBundle);
+        const int64_t i = at / job_.k;
+        const int64_t rank = at % job_.k;
+        int64_t partners[kBundle];
+        for (int64_t n = 0; n < count; ++n)
+          partners[n] = partner(i + n * x_step, rank + n * (1 - x_step));
+        kernels_.usual->Measure(origin.From(row + i, 0), x_step, partners, count, scales + at);
       }
     }
 

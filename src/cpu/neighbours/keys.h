@@ -31,6 +31,27 @@ HWY_INLINE Vec<Key<T>> LoadKeys(const T* values) {
   return hn::BitCast(Tag<Key<T>>(), hn::Load(Tag<T>(), values));
 }
 
+// The two smallest keys that each lane has seen. The low bits of each give way to its place, so
+// that finding the nearest candidate, and whether it has a close rival, takes no branch.
+template <class K>
+struct Leaders {
+  static constexpr K kPlaceBits = 1023;
+
+  HWY_INLINE void Add(Vec<K> keys, Vec<K> places) {
+    const Vec<K> tagged = hn::BitwiseIfThenElse(hn::Set(Tag<K>(), kPlaceBits), places, keys);
+    second = hn::Min(second, hn::Max(first, tagged));
+    first = hn::Min(first, tagged);
+  }
+
+  // Whether the key behind a tagged one may be within the limit.
+  static HWY_INLINE hn::Mask<Tag<K>> MayBeWithin(Vec<K> tagged, Vec<K> limits) {
+    return tagged <= hn::Or(limits, hn::Set(Tag<K>(), kPlaceBits));
+  }
+
+  Vec<K> first = hn::Set(Tag<K>(), std::numeric_limits<K>::max());
+  Vec<K> second = first;
+};
+
 // A value that at least k of the keys do not exceed, and few more. The keys are padded with the
 // last key to whole vectors.
 template <class K>

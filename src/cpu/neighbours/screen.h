@@ -16,15 +16,16 @@ class Screen final : public Epilogue<T> {
       : rows_(rows),
         columns_(columns),
         exclude_self_(exclude_self),
-        minima_stride_(RoundUp(tiling.columns, kLanes<T>)),
-        strip_minima_(
-            arena.Take<K>(columns ? CeilDiv(tiling.rows, kStripRows) * minima_stride_ : 0)) {}
+        column_leaders_(arena.Take<Leaders<K>>(columns ? CeilDiv(tiling.columns, kLanes<T>) : 0)) {}
 
   // The block's rows are lists 0 on of `rows`, and its columns lists `first_column_list` on.
   void Run(TileLoop<T>& loop, const Block& block, int first_column_list) {
+    blocks_seen_ = block.i == block_.i && block.j > block_.j ? blocks_seen_ + 1 : 0;
     block_ = block;
     first_column_list_ = first_column_list;
     rows_taken_ = 0;
+    if (columns_)
+      std::uninitialized_fill_n(column_leaders_, CeilDiv(block.columns, kLanes<T>), Leaders<K>());
     loop.Run(block, *this);
     // An interrupted block has no sums to look at.
     if (columns_ && rows_taken_ == block.rows) ScreenColumns(loop.sums());
@@ -35,12 +36,17 @@ class Screen final : public Epilogue<T> {
   static constexpr int kGroupVectors = 4;
   static constexpr int kGroup = kGroupVectors * kLanes<T>;
 
+  static_assert(kShortRowBlockBytes / sizeof(T) <= Leaders<K>::kPlaceBits + 1);
+
   bool Take(const Strip<T>& strip) override {
     if (strip.product && !BoundProducts(strip)) return false;
+    const bool expects_hits = rows_.k() == 1 && blocks_seen_ < kBlocksWithHits;
     for (int i = 0; i < strip.rows; ++i) {
-      ScreenRow(strip.row + i, strip.sums + i * strip.stride);
+      T* const sums = strip.sums + i * strip.stride;
+      HideNonCandidates(strip.row + i, sums);
+      if (!expects_hits || !OfferLeader(strip.row + i, sums)) ScreenRow(strip.row + i, sums);
     }
-    if (columns_) KeepColumnMinima(strip);
+    if (columns_) FollowColumns(strip);
     rows_taken_ += strip.rows;
     return true;
   }
@@ -88,19 +94,44 @@ class Screen final : public Epilogue<T> {
     }
   }
 
-  HWY_INLINE void ScreenRow(int row, T* sums) {
+  int64_t SelfColumn(int row) const { return exclude_self_ ? block_.i + row - block_.j : -1; }
+
+  HWY_INLINE void HideNonCandidates(int row, T* sums) const {
+    const Tag<T> d;
+    const T last = hwy::BitCastScalar<T>(kLastKey<T>);
+    if (const int rest = block_.columns % kLanes<T>; rest != 0) {
+      T* const tail = sums + block_.columns - rest;
+      hn::Store(hn::IfThenElse(hn::FirstN(d, rest), hn::Load(d, tail), hn::Set(d, last)), d, tail);
+    }
+    if (const int64_t self = SelfColumn(row); self >= 0 && self < block_.columns) sums[self] = last;
+  }
+
+  // False, with nothing offered, if the row's nearest candidate has a close rival.
+  HWY_INLINE bool OfferLeader(int row, const T* sums) {
+    const Tag<K> d;
+    Leaders<K> leaders;
+    Vec<K> places = hn::Iota(d, 0);
+#pragma GCC unroll 4
+    for (int j = 0, columns = block_.columns; j < columns; j += kLanes<T>) {
+      leaders.Add(LoadKeys(sums + j), places);
+      places += hn::Set(d, kLanes<T>);
+    }
+    const Vec<K> best = hn::MinOfLanes(d, leaders.first);
+    const Vec<K> rivals = hn::IfThenElse(leaders.first == best, leaders.second, leaders.first);
+    const auto j = static_cast<int64_t>(hn::GetLane(best) & Leaders<K>::kPlaceBits);
+    const K key = KeyOf(sums[j]);
+    rows_.Tighten(row, key);
+    if (!hn::AllFalse(d, Leaders<K>::MayBeWithin(rivals, hn::Set(d, rows_.limits()[row]))))
+      return false;
+    rows_.OfferNearest(row, key, block_.j + j);
+    return true;
+  }
+
+  HWY_NOINLINE void ScreenRow(int row, const T* sums) {
     const Tag<K> d;
     const int columns = block_.columns;
+    const int64_t self = SelfColumn(row);
     const Vec<K> last = hn::Set(d, kLastKey<T>);
-    if (columns % kLanes<T> != 0) {
-      T* const tail = sums + columns / kLanes<T> * kLanes<T>;
-      const Vec<K> padded =
-          hn::IfThenElse(hn::FirstN(d, columns % kLanes<T>), LoadKeys(tail), last);
-      hn::Store(hn::BitCast(Tag<T>(), padded), Tag<T>(), tail);
-    }
-    const int64_t self = exclude_self_ ? block_.i + row - block_.j : -1;
-    if (self >= 0 && self < columns) sums[self] = hwy::BitCastScalar<T>(kLastKey<T>);
-
     Vec<K> minima[kGroupVectors] = {last, last, last, last};
     for (int first = 0; first < columns; first += kGroup) {
       ForEachInGroup(first,
@@ -136,68 +167,58 @@ class Screen final : public Epilogue<T> {
     }
   }
 
-  void KeepColumnMinima(const Strip<T>& strip) {
-    K* const minima = strip_minima_ + strip.row / kStripRows * minima_stride_;
-    const T* rows[kStripRows];
-    for (int i = 0; i < kStripRows; ++i)
-      rows[i] = strip.sums + std::min(i, strip.rows - 1) * strip.stride;
-    for (int j = 0, columns = block_.columns; j < columns; j += kLanes<T>) {
-      Vec<K> least = LoadKeys(rows[0] + j);
-      for (int i = 1; i < kStripRows; ++i) least = hn::Min(least, LoadKeys(rows[i] + j));
-      hn::Store(least, Tag<K>(), minima + j);
-    }
+  void FollowColumns(const Strip<T> strip) {
+    Leaders<K>* all = column_leaders_;
+    const auto follow = [&](auto rows) {
+      for (int j = 0, columns = block_.columns; j < columns; j += kLanes<T>, ++all) {
+        Leaders<K> leaders = *all;
+#pragma GCC unroll 6
+        for (int i = 0; i < rows; ++i) {
+          leaders.Add(LoadKeys(strip.sums + i * strip.stride + j),
+                      hn::Set(Tag<K>(), strip.row + i));
+        }
+        *all = leaders;
+      }
+    };
+    strip.rows == kStripRows ? follow(std::integral_constant<int, kStripRows>())
+                             : follow(strip.rows);
   }
 
   void ScreenColumns(const Matrix& kept) {
     const Tag<K> d;
     const Rows<T> sums = {kept.As<T>(), kept.row_stride};
-    const int strips = static_cast<int>(CeilDiv(block_.rows, kStripRows));
-    for (int j = 0; j < block_.columns; j += kLanes<T>) {
-      const int list = first_column_list_ + j;
-      const auto minima = [&](int strip) {
-        return hn::Load(d, strip_minima_ + strip * minima_stride_ + j);
-      };
-      Vec<K> least = minima(0);
-      for (int strip = 1; strip < strips; ++strip) least = hn::Min(least, minima(strip));
-      const auto open = hn::And(least <= hn::LoadU(d, columns_->limits() + list),
-                                hn::FirstN(d, block_.columns - j));
-      if (hn::AllFalse(d, open)) continue;
-      HWY_ALIGN K keys[kLanes<T>];
-      hn::Store(least, d, keys);
-      ForEachTrue(d, open, [&](int lane) { columns_->Tighten(list + lane, keys[lane]); });
-
-      const Vec<K> limits = hn::LoadU(d, columns_->limits() + list);
-      uint64_t hit_strips = 0;
-      for (int strip = 0; strip < strips; ++strip) {
-        hit_strips |= uint64_t{!hn::AllFalse(d, hn::And(minima(strip) <= limits, open))} << strip;
-      }
-      for (; hit_strips != 0; hit_strips &= hit_strips - 1) {
-        const int first = std::countr_zero(hit_strips) * kStripRows;
-        // Three rows at a time fit the bits.
-        for (int row = first; row < std::min(first + kStripRows, block_.rows); row += 3) {
-          uint64_t hits = 0;
-          for (int i = 0; i < std::min(3, block_.rows - row); ++i) {
-            hits |= BitsOf(d, hn::And(LoadKeys(sums[row + i] + j) <= limits, open))
-                    << (i * kLanes<T>);
-          }
-          for (; hits != 0; hits &= hits - 1) {
-            const int i = row + std::countr_zero(hits) / kLanes<T>;
-            const int lane = std::countr_zero(hits) % kLanes<T>;
-            columns_->Offer(list + lane, KeyOf(sums[i][j + lane]), block_.i + i);
-          }
+    for (int first = 0; first < block_.columns; first += kLanes<T>) {
+      const Leaders<K>& leaders = column_leaders_[first / kLanes<T>];
+      const int list = first_column_list_ + first;
+      HWY_ALIGN K best[kLanes<T>];
+      HWY_ALIGN K rivals[kLanes<T>];
+      hn::Store(leaders.first, d, best);
+      hn::Store(leaders.second, d, rivals);
+      const auto hits =
+          Leaders<K>::MayBeWithin(leaders.first, hn::LoadU(d, columns_->limits() + list));
+      ForEachTrue(d, hn::And(hits, hn::FirstN(d, block_.columns - first)), [&](int lane) {
+        const auto key_of = [&](int64_t row) { return KeyOf(sums[row][first + lane]); };
+        const auto row = static_cast<int64_t>(best[lane] & Leaders<K>::kPlaceBits);
+        columns_->Tighten(list + lane, key_of(row));
+        const K limit = columns_->limits()[list + lane];
+        if (rivals[lane] > (limit | Leaders<K>::kPlaceBits)) {
+          return columns_->OfferNearest(list + lane, key_of(row), block_.i + row);
         }
-      }
+        for (int i = 0; i < block_.rows; ++i) {
+          if (key_of(i) <= limit) columns_->Offer(list + lane, key_of(i), block_.i + i);
+        }
+      });
     }
   }
 
   Shortlists<T>& rows_;
   Shortlists<T>* columns_;
   bool exclude_self_;
-  int64_t minima_stride_;
-  K* strip_minima_;
+  Leaders<K>* column_leaders_;
 
   Block block_{};
   int first_column_list_ = 0;
+  int64_t blocks_seen_ = 0;
   int rows_taken_ = 0;
   bool sound_columns_ = false;
 };

@@ -90,10 +90,11 @@ class Shortlists {
     slacks_[list] = margin_.slack + 7 * KeyMargin<T>::kProductError * norm;
   }
 
-  // For a key that k candidates do not exceed.
+  // For a key that k candidates do not exceed. It may lie past infinity, among the padding.
   HWY_INLINE void Tighten(int list, Key<T> key) {
+    key = std::min(key, KeyOf(std::numeric_limits<T>::infinity()));
     const T limit = hwy::BitCastScalar<T>(key) * margin_.growth + slacks_[list];
-    if (limit <= margin_.ceiling) limits_[list] = std::min(limits_[list], KeyOf(limit));
+    limits_[list] = std::min(limits_[list], limit <= margin_.ceiling ? KeyOf(limit) : kLastKey<T>);
   }
 
   // A list's candidates must come in the order of their indices.
@@ -105,26 +106,42 @@ class Shortlists {
     if (++counts_[list] == capacity_) MakeRoom(list);
   }
 
+  // For k = 1 and any key, with no branch on whether it is within the limit. It also drops a lone
+  // candidate that no longer is.
+  HWY_INLINE void OfferNearest(int list, Key<T> key, int64_t index) {
+    if (settled_[list]) return;
+    const Key<T> limit = limits_[list];
+    Key<T>* const keys = keys_ + list * capacity_;
+    int64_t count = counts_[list];
+    count -= (count == 1) & (keys[0] > limit);
+    keys[count] = key;
+    indices_[list * capacity_ + count] = index;
+    counts_[list] = count + (key <= limit);
+    if (counts_[list] == capacity_) MakeRoom(list);
+  }
+
   Nearest<T> Conclude(int lists) {
     for (int list = 0; list < lists; ++list) {
       if (counts_[list] > k_) Prune(list);
       const int64_t count = counts_[list];
       const int64_t* const indices = indices_ + list * capacity_;
-      const Nearest<T> own = {nearest_.distances + list * k_, nearest_.indices + list * k_};
-      if (count == 1) {
-        kernels_.Measure(first_.From(list, 0), indices, 1, own.distances);
-        own.indices[0] = indices[0];
-      } else {
-        Rank(list);
-        for (int64_t i = 0; i < count; ++i) {
-          if (ranks_[i] >= k_) continue;
-          own.distances[ranks_[i]] = measured_[i];
-          own.indices[ranks_[i]] = indices[i];
-        }
+      if (k_ == 1 && count <= 1) {
+        nearest_.indices[list] = count == 1 ? indices[0] : 0;
+        continue;
       }
-      for (int64_t i = count; i < k_; ++i) {
-        own.distances[i] = std::numeric_limits<T>::infinity();
-        own.indices[i] = -1;
+      Rank(list);
+      for (int64_t i = 0; i < count; ++i) {
+        if (ranks_[i] >= k_) continue;
+        nearest_.distances[list * k_ + ranks_[i]] = measured_[i];
+        nearest_.indices[list * k_ + ranks_[i]] = indices[i];
+      }
+    }
+    // Lone candidates needed no ranking, and are measured together.
+    if (k_ == 1) kernels_.Measure(first_, 1, nearest_.indices, lists, nearest_.distances);
+    for (int list = 0; list < lists; ++list) {
+      for (int64_t i = counts_[list]; i < k_; ++i) {
+        nearest_.distances[list * k_ + i] = std::numeric_limits<T>::infinity();
+        nearest_.indices[list * k_ + i] = -1;
       }
     }
     return nearest_;
@@ -169,7 +186,7 @@ class Shortlists {
 
   void Rank(int list) {
     const int64_t count = counts_[list];
-    kernels_.Measure(first_.From(list, 0), indices_ + list * capacity_, count, measured_);
+    kernels_.Measure(first_.From(list, 0), 0, indices_ + list * capacity_, count, measured_);
     std::transform(measured_, measured_ + count, order_, OrderOf<T>);
     std::fill(order_ + count, order_ + RoundUp(count, kLanes<T>), kLastKey<T>);
     RankKeys(order_, count, ranks_, scratch_);
