@@ -8,16 +8,23 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 add_library(
   calipers SHARED
   capi/distance.cc
+  capi/elementwise.cc
   capi/library.cc
   capi/plan.cc
   capi/translate.cc
+  core/elementwise_job.cc
   core/overlap.cc
   core/plan.cc
+  core/promotion.cc
   core/tensor.cc
   core/thread_pool.cc
   cpu/instruction_sets.cc
+  ops/acos.cc
   ops/backends.cc
+  ops/cast.cc
   ops/cdist.cc
+  ops/div.cc
+  ops/elementwise.cc
   ops/neighbours.cc
   ops/pairs.cc
   ops/pdist.cc)
@@ -36,6 +43,10 @@ set(kernel_sources
     cpu/distance/pair_weights.cc
     cpu/distance/product_form.cc
     cpu/distance/tile_loop.cc
+    cpu/elementwise/arithmetic.cc
+    cpu/elementwise/conversions.cc
+    cpu/elementwise/engine.cc
+    cpu/elementwise/strided_copy.cc
     cpu/neighbours/backward.cc
     cpu/neighbours/search.cc)
 

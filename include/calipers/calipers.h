@@ -37,6 +37,8 @@ typedef CALIPERS_ENUM(calipers_status){
     CALIPERS_DEVICE_ERROR = 11,
     CALIPERS_INTERRUPTED = 12,
     CALIPERS_INTERNAL_ERROR = 13,
+    CALIPERS_DIVISION_BY_ZERO = 14, /* of integers */
+    CALIPERS_OVERFLOW = 15,         /* a scalar does not fit the integer dtype of the result */
 } calipers_status;
 
 /* The message of this thread's last failed call. It names the operator and the offending value. */
@@ -136,6 +138,67 @@ CALIPERS_API calipers_status calipers_plan_bind(calipers_plan* plan, void* const
                                                 size_t count);
 
 CALIPERS_API void calipers_plan_destroy(calipers_plan* plan);
+
+/* ---- Elementwise operators ----
+ *
+ * Promotion, broadcasting and the dtypes that an output may have are PyTorch's; `default_float` is
+ * the dtype that integers and real numbers promote to, float32 in PyTorch. An output may be exactly
+ * an input, but may not overlap one otherwise. None of these plans needs a workspace.
+ */
+
+typedef CALIPERS_ENUM(calipers_operand_kind){
+    CALIPERS_TENSOR = 0,
+    /* A CPU tensor of rank 0, whatever the device of the others. Planning copies its value, and
+     * calipers_plan_bind ignores its pointer. */
+    CALIPERS_VALUE = 1,
+    /* A value that promotes as a Python number does: by its kind, and not by its width. */
+    CALIPERS_NUMBER = 2,
+} calipers_operand_kind;
+
+typedef struct calipers_operand {
+  const calipers_tensor* tensor;
+  calipers_operand_kind kind;
+} calipers_operand;
+
+typedef CALIPERS_ENUM(calipers_rounding){
+    CALIPERS_ROUND_NONE = 0, /* true division */
+    CALIPERS_ROUND_TRUNC = 1,
+    CALIPERS_ROUND_FLOOR = 2,
+} calipers_rounding;
+
+/* On the CPU, running with an integer divisor of 0 fails before anything is written. */
+CALIPERS_API calipers_status calipers_infer_div(calipers_operand a, calipers_operand b,
+                                                calipers_rounding rounding,
+                                                calipers_dtype default_float, calipers_tensor* out);
+CALIPERS_API calipers_status calipers_plan_div(const calipers_context* context, calipers_operand a,
+                                               calipers_operand b, calipers_rounding rounding,
+                                               calipers_dtype default_float,
+                                               const calipers_tensor* out, calipers_plan** plan);
+
+/* Converts x to the dtype of out, which has its shape. A non-zero `saturate` clamps to that dtype's
+ * finite range. */
+CALIPERS_API calipers_status calipers_plan_cast(const calipers_context* context,
+                                                const calipers_tensor* x, int saturate,
+                                                const calipers_tensor* out, calipers_plan** plan);
+
+CALIPERS_API calipers_status calipers_infer_acos(const calipers_tensor* x,
+                                                 calipers_dtype default_float,
+                                                 calipers_tensor* out);
+CALIPERS_API calipers_status calipers_plan_acos(const calipers_context* context,
+                                                const calipers_tensor* x,
+                                                calipers_dtype default_float,
+                                                const calipers_tensor* out, calipers_plan** plan);
+
+/* out = -grad / sqrt((1 - x)(1 + x)). All three have one shape, and one dtype of float16, bfloat16,
+ * float32 and float64. */
+CALIPERS_API calipers_status calipers_infer_acos_backward(const calipers_tensor* grad,
+                                                          const calipers_tensor* x,
+                                                          calipers_tensor* out);
+CALIPERS_API calipers_status calipers_plan_acos_backward(const calipers_context* context,
+                                                         const calipers_tensor* grad,
+                                                         const calipers_tensor* x,
+                                                         const calipers_tensor* out,
+                                                         calipers_plan** plan);
 
 /* ---- Distances ----
  *

@@ -10,7 +10,7 @@
 namespace calipers::capi {
 namespace {
 
-static_assert(static_cast<int>(Status::kInternalError) == CALIPERS_INTERNAL_ERROR);
+static_assert(static_cast<int>(Status::kOverflow) == CALIPERS_OVERFLOW);
 static_assert(kDTypeCount == CALIPERS_FLOAT8_E5M2FNUZ + 1);
 static_assert(kMaxRank == CALIPERS_MAX_RANK);
 

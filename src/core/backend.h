@@ -5,6 +5,7 @@
 
 #include "core/context.h"
 #include "core/distance_job.h"
+#include "core/elementwise_job.h"
 #include "core/kernel.h"
 #include "core/neighbour_job.h"
 
@@ -15,6 +16,7 @@ using KernelMaker = std::unique_ptr<Kernel> (*)(const Context& context, const Jo
 
 struct Backend {
   const char* name;
+  KernelMaker<ElementwiseJob> elementwise;
   KernelMaker<DistanceJob> distance;
   KernelMaker<DistanceBackwardJob> distance_backward;
   KernelMaker<NeighbourJob> neighbours;

@@ -62,6 +62,19 @@ inline constexpr int kDTypeCount = static_cast<int>(std::size(kDTypes));
 constexpr const DTypeInfo& InfoOf(DType dtype) { return kDTypes[static_cast<int>(dtype)]; }
 constexpr int64_t SizeOf(DType dtype) { return InfoOf(dtype).size; }
 
+constexpr bool IsInteger(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUInt64; }
+constexpr bool IsSigned(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kInt64; }
+constexpr bool IsFloat8(DType dtype) { return dtype >= DType::kFloat8E4M3FN; }
+constexpr bool IsComplex(DType dtype) {
+  return dtype == DType::kComplex64 || dtype == DType::kComplex128;
+}
+
+// The dtype of a complex number's halves; any other dtype itself.
+constexpr DType RealOf(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+
 // The floats that have arithmetic: float8 is for storage only.
 constexpr bool IsArithmeticFloat(DType dtype) {
   return dtype >= DType::kFloat16 && dtype <= DType::kFloat64;

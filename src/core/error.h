@@ -24,6 +24,8 @@ enum class Status : uint8_t {
   kDeviceError,
   kInterrupted,
   kInternalError,
+  kDivisionByZero,
+  kOverflow,
 };
 
 class Failure : public std::runtime_error {

@@ -101,8 +101,12 @@ bool OverlapsItself(const Tensor& tensor) {
 }
 
 bool SameElements(const Tensor& a, const Tensor& b) {
-  return a.data == b.data && SizeOf(a.dtype) == SizeOf(b.dtype) && a.shape == b.shape &&
-         a.strides == b.strides;
+  if (a.data != b.data || SizeOf(a.dtype) != SizeOf(b.dtype)) return false;
+  for (int i = 0; i < std::max(a.rank(), b.rank()); ++i) {
+    if (a.BroadcastSize(i) != b.BroadcastSize(i)) return false;
+    if (a.BroadcastStride(i) != b.BroadcastStride(i)) return false;
+  }
+  return true;
 }
 
 }  // namespace calipers

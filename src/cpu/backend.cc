@@ -4,6 +4,7 @@
 
 #include "cpu/distance/backward.h"
 #include "cpu/distance/forward.h"
+#include "cpu/elementwise/engine.h"
 #include "cpu/neighbours/backward.h"
 #include "cpu/neighbours/search.h"
 #include "cpu/simd.h"
@@ -22,6 +23,7 @@ constexpr const char* kName = "baseline";
 
 extern constexpr Backend kBackend = {
     .name = kName,
+    .elementwise = elementwise::MakeKernel,
     .distance = MakeDistance,
     .distance_backward = MakeDistanceBackward,
     .neighbours = MakeNeighbours,

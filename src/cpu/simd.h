@@ -5,6 +5,7 @@
 #include <hwy/highway.h>
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <type_traits>
@@ -119,6 +120,68 @@ struct Lanes<V> {
     const V b_tail = b - b_head;
     return ((a_head * b_head - a * b) + a_head * b_tail + a_tail * b_head) + a_tail * b_tail;
 #endif
+  }
+
+  template <class T>
+  using TagOf = hwy::HWY_NAMESPACE::Rebind<T, D>;
+
+  template <class T>
+  static HWY_INLINE auto BitsAs(V v) {
+    return BitCast(TagOf<T>(), v);
+  }
+
+  template <class T>
+  static HWY_INLINE auto As(V v) {
+    if constexpr (std::is_same_v<T, Scalar>) {
+      return v;
+    } else if constexpr (std::is_integral_v<T> && std::is_integral_v<Scalar>) {
+      return BitCast(TagOf<T>(), Resized<sizeof(T)>(v));
+    } else if constexpr (sizeof(T) == sizeof(Scalar)) {
+      return ConvertTo(TagOf<T>(), v);
+    } else if constexpr (sizeof(T) < sizeof(Scalar)) {
+      return DemoteTo(TagOf<T>(), v);
+    } else if constexpr (std::is_integral_v<T>) {
+      return ConvertTo(TagOf<T>(), As<double>(v));
+    } else {
+      return PromoteTo(TagOf<T>(), v);
+    }
+  }
+
+  template <size_t kBytes>
+  static HWY_INLINE auto Resized(V v) {
+    if constexpr (kBytes == sizeof(Scalar)) {
+      return v;
+    } else if constexpr (kBytes < sizeof(Scalar)) {
+      return TruncateTo(TagOf<hwy::UnsignedFromSize<kBytes>>(), BitCast(Unsigned(), v));
+    } else {
+      return PromoteTo(TagOf<hwy::SignedFromSize<kBytes>>(), v);
+    }
+  }
+
+  static HWY_INLINE V Residual(V a, V q, V b) {
+    if constexpr (HWY_NATIVE_FMA) {
+      return NegMulAdd(q, b, a);
+    } else {
+      // Rounding the product cannot carry it past a, so only a difference of 0 is in doubt.
+      V rest = a - q * b;
+      if (AllTrue(D(), And(Abs(rest) > Splat(0), IsFinite(rest)))) return rest;
+      for (size_t i = 0; i < MaxLanes(D()); ++i) {
+        const Scalar lane = std::fma(-ExtractLane(q, i), ExtractLane(b, i), ExtractLane(a, i));
+        rest = InsertLane(rest, i, lane);
+      }
+      return rest;
+    }
+  }
+
+  // Where Highway emulates the conversions, it loses infinity and NaN.
+  static constexpr bool kConvertsHalf = HWY_TARGET <= HWY_AVX2 || HWY_ARCH_ARM_A64;
+
+  static HWY_INLINE auto FromHalf(V bits) {
+    return PromoteTo(TagOf<float>(), BitsAs<hwy::float16_t>(bits));
+  }
+
+  static HWY_INLINE auto ToHalf(V v) {
+    return BitCast(TagOf<uint16_t>(), DemoteTo(TagOf<hwy::float16_t>(), v));
   }
 
 #if HWY_TARGET <= HWY_AVX3

@@ -8,16 +8,22 @@
 #include <limits>
 
 #define CALIPERS_INLINE [[gnu::always_inline]] inline
+#define CALIPERS_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace calipers::math {
 
 // Provides:
-//   Scalar                      float or double
+//   Scalar                      float, double or an integer
 //   Splat(Scalar)
 //   Decompose(v, exponent)      m in [sqrt(1/2), sqrt(2)] with v = m 2^exponent, for finite v > 0
 //   Scale(v, exponent)          v 2^exponent, for any whole exponent and v near 1
 //   ProductError(a, b)          a b less its rounded value, exactly, for a and b near 1 or below
 //   Larger(a, b)                the maximum of values with a clear sign bit; NaN wins
+//   As<T>(v)                    static_cast, but a float saturates an integer (of 32 or 64 bits)
+//   BitsAs<T>(v)                std::bit_cast
+//   Residual(a, q, b)           about a - q b, with its exact sign even where there is no FMA
+//   kConvertsHalf               whether the hardware has these two:
+//   FromHalf(bits), ToHalf(v)   between float and the uint16_t of a float16, to nearest even
 template <class V>
 struct Lanes;
 
@@ -30,6 +36,16 @@ using LimitsOf = std::numeric_limits<ScalarOf<V>>;
 template <class V, class Number>
 CALIPERS_INLINE V Splat(Number value) {
   return Lanes<V>::Splat(static_cast<ScalarOf<V>>(value));
+}
+
+template <class T, class V>
+CALIPERS_INLINE auto As(V v) {
+  return Lanes<V>::template As<T>(v);
+}
+
+template <class T, class V>
+CALIPERS_INLINE auto BitsAs(V v) {
+  return Lanes<V>::template BitsAs<T>(v);
 }
 
 // Horner's rule, from the highest coefficient down.

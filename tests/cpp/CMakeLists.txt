@@ -8,7 +8,7 @@ if(NOT GTest_FOUND)
 endif()
 
 add_executable(calipers_tests c_api_test.cc distance_backward_test.cc distance_test.cc
-                              metrics_test.cc neighbours_test.cc)
+                              elementwise_test.cc metrics_test.cc neighbours_test.cc)
 target_compile_options(calipers_tests PRIVATE -Wall -Wextra)
 target_link_libraries(calipers_tests PRIVATE calipers GTest::gtest_main)
 add_test(NAME calipers_tests COMMAND calipers_tests --gtest_brief=1)

@@ -1,0 +1,107 @@
+#include "cpu/elementwise/arithmetic.h"
+
+#include "math/acos.h"
+#include "math/quotients.h"
+
+namespace calipers::cpu::CALIPERS_ISA::elementwise {
+namespace {
+
+template <Operation kOperation, class V>
+HWY_INLINE V Evaluate(V a, V b) {
+  if constexpr (kOperation == Operation::kDivide) return a / b;
+  if constexpr (kOperation == Operation::kDivideTrunc) return math::TruncQuotient(a, b);
+  if constexpr (kOperation == Operation::kDivideFloor) return math::FloorQuotient(a, b);
+  if constexpr (kOperation == Operation::kAcos) return math::Acos(a);
+  if constexpr (kOperation == Operation::kAcosBackward) return math::AcosGradient(a, b);
+}
+
+template <Operation kOperation, class Element, bool kOneDivisor>
+void OnFloats(const void* a, const void* b, void* out, int64_t size) {
+  using T = std::conditional_t<math::NarrowFloat<Element>, float, Element>;
+  const T divisor = kOneDivisor ? *static_cast<const T*>(b) : 0;
+  ForEachVector<T>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
+    Vec<T> second = hn::Set(Tag<T>(), divisor);
+    if constexpr (!kOneDivisor && kOperation != Operation::kAcos) {
+      second = LoadElements<Element, T>(b, i, count);
+    }
+    const Vec<T> result = Evaluate<kOperation>(LoadElements<Element, T>(a, i, count), second);
+    StoreElements(math::Narrow<Element>(result), out, i, count);
+  });
+}
+
+template <class T, bool kFloor, bool kOneDivisor>
+void OnIntegers(const void* a, const void* b, void* out, int64_t size) {
+  using Widest = std::conditional_t<sizeof(T) < 4, float, double>;
+  using V = decltype(LoadElements<T, Widest>(a, 0, 0));
+  using Divisor = math::IntegerDivisor<T, kFloor, kOneDivisor, V>;
+  const Divisor shared(math::Splat<V>(*static_cast<const T*>(b)));
+  ForEachVector<Widest>(size, [&](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
+    const Divisor divisor = kOneDivisor ? shared : Divisor(LoadElements<T, Widest>(b, i, count));
+    StoreElements(divisor.Divide(LoadElements<T, Widest>(a, i, count)), out, i, count);
+  });
+}
+
+// Both lanes of a number compute its whole quotient, which spares the shuffles that would part
+// them.
+template <class T, bool kOneDivisor>
+void OnComplex(const void* a, const void* b, void* out, int64_t size) {
+  using Complex = math::Complex<Vec<T>>;
+  const T* const first = static_cast<const T*>(b);
+  const Complex shared = {hn::Set(Tag<T>(), first[0]), hn::Set(Tag<T>(), first[1])};
+  ForEachVector<T>(2 * size, [&](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
+    const auto load = [&](const void* from) {
+      const Vec<T> parts = LoadElements<T, T>(from, i, count);
+      return Complex{hn::DupEven(parts), hn::DupOdd(parts)};
+    };
+    const Complex q = math::ComplexQuotient(load(a), kOneDivisor ? shared : load(b));
+    StoreElements(hn::OddEven(q.imag, q.real), out, i, count);
+  });
+}
+
+template <class T>
+void FindZero(const void* a, const void* /*unused*/, void* found, int64_t size) {
+  T zeros = 0;
+  for (int64_t i = 0; i < size; ++i) zeros |= static_cast<const T*>(a)[i] == 0;
+  if (zeros != 0) *static_cast<bool*>(found) = true;
+}
+
+template <class Element, bool kOneDivisor>
+Loop LoopFor(Operation operation, bool complex) {
+  if constexpr (std::is_integral_v<Element>) {
+    return operation == Operation::kDivideFloor
+               ? OnIntegers<Element, std::is_signed_v<Element>, kOneDivisor>
+               : OnIntegers<Element, false, kOneDivisor>;
+  } else if constexpr (sizeof(math::StoredAs<Element>) > 1) {
+    if constexpr (std::is_floating_point_v<Element>) {
+      if (complex) return OnComplex<Element, kOneDivisor>;
+    }
+    switch (operation) {
+        // clang-format off
+      case Operation::kDivide: return OnFloats<Operation::kDivide, Element, kOneDivisor>;
+      case Operation::kDivideTrunc: return OnFloats<Operation::kDivideTrunc, Element, kOneDivisor>;
+      case Operation::kDivideFloor: return OnFloats<Operation::kDivideFloor, Element, kOneDivisor>;
+      case Operation::kAcos: return OnFloats<Operation::kAcos, Element, false>;
+      case Operation::kAcosBackward: return OnFloats<Operation::kAcosBackward, Element, false>;
+      default: break;
+        // clang-format on
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Loop ArithmeticLoop(Operation operation, DType dtype, bool one_divisor) {
+  return math::WithElement(dtype, [&]<class Element>(Element) {
+    return one_divisor ? LoopFor<Element, true>(operation, IsComplex(dtype))
+                       : LoopFor<Element, false>(operation, IsComplex(dtype));
+  });
+}
+
+Loop ZeroSearchLoop(DType dtype) {
+  constexpr Loop kLoops[] = {FindZero<uint8_t>, FindZero<uint16_t>, FindZero<uint32_t>,
+                             FindZero<uint64_t>};
+  return kLoops[std::countr_zero<uint64_t>(SizeOf(dtype))];
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA::elementwise

@@ -1,0 +1,147 @@
+// Every dtype widens exactly to one of five hubs. There are loops from and to the hubs, and between
+// the widths of integers, so their number grows with the dtypes; other pairs take two steps.
+
+#include "cpu/elementwise/conversions.h"
+
+#include <cstring>
+
+namespace calipers::cpu::CALIPERS_ISA::elementwise {
+namespace {
+
+template <class T>
+constexpr bool kIsHub = std::is_arithmetic_v<T> && sizeof(T) >= 4 && !std::is_same_v<T, uint32_t>;
+
+DType HubOf(DType dtype) {
+  if (SizeOf(dtype) == 8) return dtype;
+  if (dtype == DType::kUInt32) return DType::kInt64;
+  return IsInteger(dtype) || dtype == DType::kBool ? DType::kInt32 : DType::kFloat32;
+}
+
+template <class From, class To>
+void Convert(const void* from, const void* /*unused*/, void* to, int64_t size) {
+  using Widest = WidestOf<From, To>;
+  ForEachVector<Widest>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
+    StoreElements(math::Narrow<To>(LoadElements<From, Widest>(from, i, count)), to, i, count);
+  });
+}
+
+template <class T>
+void Saturate(const void* from, const void* bounds, void* to, int64_t size) {
+  std::array<T, 2> ends;
+  std::memcpy(ends.data(), bounds, sizeof ends);
+  ForEachVector<T>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
+    const Vec<T> v = LoadElements<T, T>(from, i, count);
+    StoreElements(math::Saturate(v, hn::Set(Tag<T>(), ends[0]), hn::Set(Tag<T>(), ends[1])), to, i,
+                  count);
+  });
+}
+
+template <int kSize>
+void Copy(const void* from, const void* /*unused*/, void* to, int64_t size) {
+  std::memmove(to, from, size * kSize);
+}
+
+template <Loop kLoop>
+void OnBothParts(const void* from, const void* constants, void* to, int64_t size) {
+  kLoop(from, constants, to, 2 * size);
+}
+
+// With kEither, a number that is zero only if both parts are.
+template <class T, bool kEither>
+void ToReal(const void* from, const void* /*unused*/, void* to, int64_t size) {
+  const T* const parts = static_cast<const T*>(from);
+  for (int64_t i = 0; i < size; ++i) {
+    static_cast<T*>(to)[i] =
+        kEither ? std::abs(parts[2 * i]) + std::abs(parts[2 * i + 1]) : parts[2 * i];
+  }
+}
+
+template <class T>
+void ToComplex(const void* from, const void* /*unused*/, void* to, int64_t size) {
+  for (int64_t i = 0; i < size; ++i) {
+    static_cast<T*>(to)[2 * i] = static_cast<const T*>(from)[i];
+    static_cast<T*>(to)[2 * i + 1] = 0;
+  }
+}
+
+// Null if the pair needs two steps.
+Loop DirectLoop(DType from, DType to) {
+  return math::WithElement(from, [&]<class From>(From) {
+    return math::WithElement(to, []<class To>(To) -> Loop {
+      if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
+        // Integers wrap, so a sign matters only to the source, and only if that is extended.
+        using Source =
+            std::conditional_t<sizeof(From) < sizeof(To), From, std::make_signed_t<From>>;
+        if constexpr (sizeof(From) == sizeof(To)) {
+          return Copy<sizeof(To)>;
+        } else {
+          return Convert<Source, std::make_signed_t<To>>;
+        }
+      } else if constexpr (!std::is_same_v<From, To> && (kIsHub<From> || kIsHub<To>)) {
+        return Convert<From, To>;
+      } else {
+        return nullptr;
+      }
+    });
+  });
+}
+
+void AppendRealCast(DType from, DType to, Chain& chain) {
+  if (from == to) return;
+  if (const Loop loop = DirectLoop(from, to)) return chain.Append(loop, SizeOf(to));
+  // Small integers are exact in float32, which is nearer to a narrow float.
+  const bool via_float = SizeOf(from) < 4 && !IsInteger(to) && to != DType::kBool;
+  const DType hub = via_float ? DType::kFloat32 : HubOf(from);
+  chain.Append(DirectLoop(from, hub), SizeOf(hub));
+  chain.Append(DirectLoop(hub, to), SizeOf(to));
+}
+
+// Returns the dtype that the chain now ends in, which is complex only if both are.
+DType AppendDropImaginary(DType from, DType to, Chain& chain) {
+  if (!IsComplex(from) || IsComplex(to)) return from;
+  const bool single = from == DType::kComplex64;
+  const Loop loop = to == DType::kBool ? (single ? ToReal<float, true> : ToReal<double, true>)
+                                       : (single ? ToReal<float, false> : ToReal<double, false>);
+  chain.Append(loop, SizeOf(from) / 2);
+  return RealOf(from);
+}
+
+}  // namespace
+
+void AppendCast(DType from, DType to, Chain& chain) {
+  if (from == to) return;
+  from = AppendDropImaginary(from, to, chain);
+  const bool single = to == DType::kComplex64;
+  if (IsComplex(from)) {
+    return chain.Append(
+        single ? OnBothParts<Convert<double, float>> : OnBothParts<Convert<float, double>>,
+        SizeOf(to));
+  }
+  AppendRealCast(from, RealOf(to), chain);
+  if (IsComplex(to)) chain.Append(single ? ToComplex<float> : ToComplex<double>, SizeOf(to));
+}
+
+void AppendSaturatingCast(DType from, DType to, Chain& chain, Bounds& bounds) {
+  from = AppendDropImaginary(from, to, chain);
+  // The hub must hold the target's ends, or an infinity would stop at the hub's.
+  DType hub = HubOf(RealOf(from));
+  if (hub == DType::kFloat32 && RealOf(to) == DType::kFloat64) hub = DType::kFloat64;
+  if (IsComplex(from)) hub = hub == DType::kFloat32 ? DType::kComplex64 : DType::kComplex128;
+  AppendCast(from, hub, chain);
+  math::WithElement(hub, [&]<class T>(T) {
+    if constexpr (kIsHub<T>) {
+      const math::FiniteRange<T> range(to);
+      const std::array ends = {range.low, range.high};
+      std::memcpy(bounds.bytes.data(), ends.data(), sizeof ends);
+      chain.Append(IsComplex(hub) ? OnBothParts<Saturate<T>> : Saturate<T>, SizeOf(hub));
+    }
+  });
+  AppendCast(hub, to, chain);
+}
+
+void AppendCopy(DType dtype, Chain& chain) {
+  constexpr Loop kCopies[] = {Copy<1>, Copy<2>, Copy<4>, Copy<8>, Copy<16>};
+  chain.Append(kCopies[std::countr_zero<uint64_t>(SizeOf(dtype))], SizeOf(dtype));
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA::elementwise

@@ -1,0 +1,51 @@
+// The unit that elementwise kernels are chained from: a SIMD loop over contiguous elements.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "cpu/simd.h"
+#include "math/convert.h"
+
+namespace calipers::cpu::CALIPERS_ISA::elementwise {
+
+// `out` may be `a` or `b`. What `b` is, if anything, is the loop's own matter.
+using Loop = void (*)(const void* a, const void* b, void* out, int64_t count);
+
+struct Step {
+  Loop loop;
+  int out_size;  // In bytes.
+};
+
+// Each step takes what the one before gave.
+class Chain {
+ public:
+  void Append(Loop loop, int64_t out_size) { steps_[size_++] = {loop, static_cast<int>(out_size)}; }
+
+  int size() const { return size_; }
+  const Step& operator[](int i) const { return steps_[i]; }
+
+ private:
+  int size_ = 0;
+  std::array<Step, 5> steps_;  // A formula, its rounding, and the longest cast after that.
+};
+
+// The type that sets how many lanes a loop on these elements has.
+template <class... Elements>
+using WidestOf = hwy::UnsignedFromSize<std::max({size_t{4}, sizeof(math::StoredAs<Elements>)...})>;
+
+// Loads as many elements as a vector of Widest has, and widens them.
+template <class Element, class Widest, class Count>
+HWY_INLINE auto LoadElements(const void* from, int64_t first, Count count) {
+  using Stored = math::StoredAs<Element>;
+  return math::Widen<Element>(
+      LoadUpTo(hn::Rebind<Stored, Tag<Widest>>(), static_cast<const Stored*>(from) + first, count));
+}
+
+template <class V, class Count>
+HWY_INLINE void StoreElements(V stored, void* to, int64_t first, Count count) {
+  StoreUpTo(stored, hn::DFromV<V>(), static_cast<hn::TFromV<V>*>(to) + first, count);
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA::elementwise
