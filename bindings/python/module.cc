@@ -18,6 +18,10 @@ PyObject* ExceptionTypeOf(calipers_status status) {
       return PyExc_TypeError;
     case CALIPERS_OUT_OF_MEMORY:
       return PyExc_MemoryError;
+    case CALIPERS_DIVISION_BY_ZERO:
+      return PyExc_ZeroDivisionError;
+    case CALIPERS_OVERFLOW:
+      return PyExc_OverflowError;
     case CALIPERS_INTERNAL_ERROR:
       return PyExc_RuntimeError;
     default:
@@ -61,6 +65,7 @@ NB_MODULE(_native, module) {
   module.def("set_instruction_set",
              [](const char* name) { Check(calipers_set_instruction_set(name)); });
   DefineDistances(module);
+  DefineElementwise(module);
 }
 
 }  // namespace calipers::python

@@ -6,5 +6,6 @@
 namespace calipers::python {
 
 void DefineDistances(nanobind::module_& module);
+void DefineElementwise(nanobind::module_& module);
 
 }  // namespace calipers::python

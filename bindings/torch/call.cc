@@ -68,6 +68,8 @@ void Check(calipers_status status) {
     throw pybind11::error_already_set();  // What the signal handler raised.
   }
   TORCH_CHECK_NOT_IMPLEMENTED(status != CALIPERS_BAD_DTYPE, calipers_last_error());
+  // Programs look for this word in stock's message.
+  TORCH_CHECK(status != CALIPERS_DIVISION_BY_ZERO, "ZeroDivisionError: ", calipers_last_error());
   TORCH_CHECK(false, calipers_last_error());
 }
 
@@ -91,8 +93,9 @@ Input::Input(const Tensor& tensor) : View(tensor) {
   view_ = *Output(copy_).get();
 }
 
-Tensor Empty(at::IntArrayRef shape, at::ScalarType type) {
-  Tensor tensor = at::detail::empty_cpu(shape, type);
+Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::IntArrayRef strides) {
+  Tensor tensor = strides.empty() ? at::detail::empty_cpu(shape, type)
+                                  : at::detail::empty_strided_cpu(shape, strides, type);
   AdviseHugePages(tensor.mutable_data_ptr(), tensor.nbytes());
   return tensor;
 }

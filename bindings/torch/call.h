@@ -47,8 +47,8 @@ class Input : public View {
   Tensor copy_;
 };
 
-// A contiguous result.
-Tensor Empty(at::IntArrayRef shape, at::ScalarType type);
+// A result, contiguous unless strides are given.
+Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::IntArrayRef strides = {});
 
 inline at::IntArrayRef ShapeOf(const calipers_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};

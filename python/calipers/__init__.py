@@ -8,6 +8,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from ._distance import cdist, cdist_backward, pdist, pdist_backward
+from ._elementwise import acos, acos_backward, cast, div
 from ._native import version as _version
 from ._neighbours import ChamferPairs, Neighbours, chamfer, knn, knn_backward
 from ._plugin import disable, enable, enabled, stats
@@ -24,10 +25,14 @@ __version__ = _version()
 __all__ = [
     "ChamferPairs",
     "Neighbours",
+    "acos",
+    "acos_backward",
+    "cast",
     "cdist",
     "cdist_backward",
     "chamfer",
     "disable",
+    "div",
     "enable",
     "enabled",
     "get_instruction_set",

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 # What enable() can reroute. Each name includes the operator's gradient.
-OPERATORS = ("cdist", "pdist")
-_COUNTED = (*OPERATORS, "cdist_backward", "pdist_backward", "knn", "chamfer", "knn_backward")
+OPERATORS = ("cdist", "pdist", "div", "cast", "acos")
+_COUNTED = (*OPERATORS, "cdist_backward", "pdist_backward", "knn", "chamfer", "knn_backward", "acos_backward")
 
 _lock = threading.Lock()
 _active: frozenset[str] = frozenset()

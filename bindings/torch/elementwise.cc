@@ -1,0 +1,176 @@
+// The schemas and kernels of the elementwise operators.
+
+#include "elementwise.h"
+
+#include <ATen/native/Resize.h>
+#include <c10/core/DefaultDtype.h>
+
+#include "layout.h"
+
+namespace calipers::adapter {
+
+Counter div_calls("div");
+Counter cast_calls("cast");
+Counter acos_calls("acos");
+
+const ElementwiseOperators& Elementwise() {
+  static const ElementwiseOperators operators = {
+      FindOperator<DivSignature>("calipers::div"), FindOperator<CastSignature>("calipers::cast"),
+      FindOperator<AcosSignature>("calipers::acos"),
+      FindOperator<AcosBackwardSignature>("calipers::acos_backward")};
+  return operators;
+}
+
+namespace {
+
+Counter acos_backward_calls("acos_backward");
+
+calipers_dtype DefaultFloat() {
+  return DTypeOf(c10::get_default_dtype_as_scalartype()).value_or(CALIPERS_FLOAT32);
+}
+
+at::ScalarType ScalarTypeOf(calipers_dtype dtype) {
+  static const auto types = [] {
+    std::array<at::ScalarType, CALIPERS_FLOAT8_E5M2FNUZ + 1> inverse{};
+    for (int code = 0; code < static_cast<int>(at::ScalarType::NumOptions); ++code) {
+      const auto type = static_cast<at::ScalarType>(code);
+      if (const auto ours = DTypeOf(type)) inverse[*ours] = type;
+    }
+    return inverse;
+  }();
+  return types[dtype];
+}
+
+// Makes or resizes `out`. One that planning will refuse is left alone, and so is one that shares an
+// input's storage, which resizing could move.
+void PrepareOutput(const calipers_tensor& result, Inputs inputs, Tensor& out) {
+  const at::IntArrayRef shape = ShapeOf(result);
+  const at::ScalarType type = ScalarTypeOf(result.dtype);
+  if (!out.defined()) {
+    out = Empty(shape, type, ResultStrides(shape, inputs, type));
+    return;
+  }
+  if (out.sizes() == shape || !c10::canCast(type, out.scalar_type())) return;
+  if (std::ranges::any_of(inputs, [&](const Tensor* input) { return out.is_alias_of(*input); })) {
+    return;
+  }
+  at::native::resize_output(out, shape);
+  const at::DimVector strides = ResultStrides(shape, inputs, type);
+  if (!strides.empty()) out.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides);
+}
+
+template <class Planner, class... Arguments>
+calipers_status TryRun(Counter& counter, Planner planner, Arguments... arguments) {
+  const calipers_context context = TorchThreads();
+  calipers_plan* plan = nullptr;
+  const calipers_status status = planner(&context, arguments..., &plan);
+  if (status != CALIPERS_OK) return status;
+  counter.Served();
+  RunOnce(plan);
+  return CALIPERS_OK;
+}
+
+// The kernels behind our own operators, whose `out` may be undefined.
+
+void Written(const Tensor& out) { out.unsafeGetTensorImpl()->bump_version(); }
+
+Tensor DivKernel(const Tensor& a, const Tensor& b, int64_t rounding, std::array<bool, 2> numbers,
+                 Tensor out) {
+  Check(TryDiv({a, numbers[0]}, {b, numbers[1]}, static_cast<calipers_rounding>(rounding), out));
+  return out;
+}
+
+Tensor AcosKernel(const Tensor& x, Tensor out) {
+  Check(TryAcos(x, out));
+  return out;
+}
+
+Tensor AcosBackwardKernel(const Tensor& grad, const Tensor& x, Tensor out) {
+  const Input first(grad);
+  const Input second(x);
+  calipers_tensor result;
+  Check(calipers_infer_acos_backward(first.get(), second.get(), &result));
+  PrepareOutput(result, {&grad, &x}, out);
+  Check(TryRun(acos_backward_calls, calipers_plan_acos_backward, first.get(), second.get(),
+               Output(out).get()));
+  return out;
+}
+
+}  // namespace
+
+calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, Tensor& out) {
+  const Input a_view(a.tensor);
+  const Input b_view(b.tensor);
+  const calipers_operand first = {a_view.get(), a.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
+  const calipers_operand second = {b_view.get(), b.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
+  const calipers_dtype default_float = DefaultFloat();
+  calipers_tensor result;
+  const calipers_status status =
+      calipers_infer_div(first, second, rounding, default_float, &result);
+  if (status != CALIPERS_OK) return status;
+  PrepareOutput(result, {&a.tensor, &b.tensor}, out);
+  return TryRun(div_calls, calipers_plan_div, first, second, rounding, default_float,
+                Output(out).get());
+}
+
+calipers_status TryAcos(const Tensor& x, Tensor& out) {
+  const Input input(x);
+  const calipers_dtype default_float = DefaultFloat();
+  calipers_tensor result;
+  const calipers_status status = calipers_infer_acos(input.get(), default_float, &result);
+  if (status != CALIPERS_OK) return status;
+  PrepareOutput(result, {&x}, out);
+  return TryRun(acos_calls, calipers_plan_acos, input.get(), default_float, Output(out).get());
+}
+
+void CastInto(const Tensor& x, bool saturate, const Tensor& out) {
+  Check(TryRun(cast_calls, calipers_plan_cast, Input(x).get(), saturate, Output(out).get()));
+}
+
+TORCH_LIBRARY_FRAGMENT(calipers, library) {
+  const std::vector tags = {at::Tag::pt2_compliant_tag};
+  for (const char* schema : {
+           "div(Tensor a, Tensor b, int rounding, bool[2] numbers) -> Tensor",
+           "div_into(Tensor a, Tensor b, int rounding, bool[2] numbers, Tensor(a!) out) -> ()",
+           "cast(Tensor x, ScalarType dtype, bool saturate) -> Tensor",
+           "cast_into(Tensor x, bool saturate, Tensor(a!) out) -> ()",
+           "acos(Tensor x) -> Tensor",
+           "acos_into(Tensor x, Tensor(a!) out) -> ()",
+           "acos_backward(Tensor grad, Tensor x) -> Tensor",
+           "acos_backward_into(Tensor grad, Tensor x, Tensor(a!) out) -> ()",
+       }) {
+    library.def(schema, tags);
+  }
+}
+
+TORCH_LIBRARY_IMPL(calipers, CPU, library) {
+  using Numbers = std::array<bool, 2>;
+  library.impl("div", [](const Tensor& a, const Tensor& b, int64_t rounding, Numbers numbers) {
+    return DivKernel(a, b, rounding, numbers, {});
+  });
+  library.impl("div_into",
+               [](const Tensor& a, const Tensor& b, int64_t rounding, Numbers numbers,
+                  const Tensor& out) { Written(DivKernel(a, b, rounding, numbers, out)); });
+  library.impl("cast", [](const Tensor& x, at::ScalarType dtype, bool saturate) {
+    Tensor out = EmptyLike(x, dtype);
+    CastInto(x, saturate, out);
+    return out;
+  });
+  library.impl("cast_into", [](const Tensor& x, bool saturate, Tensor out) {
+    calipers_tensor result = *Input(x).get();
+    result.dtype = Output(out).get()->dtype;
+    if (result.rank <= CALIPERS_MAX_RANK) PrepareOutput(result, {&x}, out);
+    CastInto(x, saturate, out);
+    Written(out);
+  });
+  library.impl("acos", [](const Tensor& x) { return AcosKernel(x, {}); });
+  library.impl("acos_into",
+               [](const Tensor& x, const Tensor& out) { Written(AcosKernel(x, out)); });
+  library.impl("acos_backward",
+               [](const Tensor& grad, const Tensor& x) { return AcosBackwardKernel(grad, x, {}); });
+  library.impl("acos_backward_into", [](const Tensor& grad, const Tensor& x, const Tensor& out) {
+    Written(AcosBackwardKernel(grad, x, out));
+  });
+}
+
+}  // namespace calipers::adapter

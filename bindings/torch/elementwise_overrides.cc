@@ -1,0 +1,182 @@
+// Sends unchanged division, Tensor.to and acos to our kernels.
+//
+// Only CPU kernels are replaced, so sparse, quantised and device tensors never come here. Arguments
+// that the library refuses go to stock too, which raises its own error for them.
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/_to_copy_native.h>
+#include <ATen/ops/acos_cpu_dispatch.h>
+#include <ATen/ops/acos_ops.h>
+#include <ATen/ops/div_cpu_dispatch.h>
+#include <ATen/ops/floor_divide_cpu_dispatch.h>
+
+#include "autograd.h"
+#include "elementwise.h"
+#include "layout.h"
+
+namespace calipers::adapter {
+namespace {
+
+using c10::DispatchKey;
+using Mode = std::optional<std::string_view>;
+
+void InstallDiv(torch::Library& aten);
+void InstallCast(torch::Library& aten);
+void InstallAcos(torch::Library& aten);
+
+Feature div_feature("div", InstallDiv);
+Feature cast_feature("cast", InstallCast);
+Feature acos_feature("acos", InstallAcos);
+
+// Whether its memory is all there is to it: no lazy sign or conjugate, no names.
+bool IsPlain(const Tensor& tensor) {
+  constexpr c10::DispatchKeySet kPlain({DispatchKey::CPU, DispatchKey::AutogradCPU,
+                                        DispatchKey::AutocastCPU, DispatchKey::ADInplaceOrView});
+  return (tensor.key_set() | kPlain) == kPlain && tensor.dim() <= CALIPERS_MAX_RANK &&
+         DTypeOf(tensor.scalar_type());
+}
+
+bool IsPlainOutput(const Tensor& out) { return !out.defined() || IsPlain(out); }
+
+// ---- Division ----
+
+DivOperand OperandOf(const Tensor& tensor) {
+  return {tensor, tensor.unsafeGetTensorImpl()->is_wrapped_number()};
+}
+
+// A 16-bit float over a complex scalar is of a dtype that only PyTorch has.
+bool MakesComplexHalf(const Tensor& a, const Tensor& b) {
+  return b.is_complex() && a.is_floating_point() && a.itemsize() == 2 && b.dim() == 0 &&
+         (a.dim() > 0 || OperandOf(b).is_number);
+}
+
+bool ServeDiv(const Tensor& a, const Tensor& b, Mode mode, Tensor& out) {
+  if (!div_feature.enabled()) return false;
+  const calipers_rounding rounding = !mode             ? CALIPERS_ROUND_NONE
+                                     : mode == "floor" ? CALIPERS_ROUND_FLOOR
+                                                       : CALIPERS_ROUND_TRUNC;
+  if (!div_calls.Admit((rounding != CALIPERS_ROUND_TRUNC || mode == "trunc") && IsPlain(a) &&
+                       IsPlain(b) && IsPlainOutput(out) && !MakesComplexHalf(a, b) &&
+                       !MakesComplexHalf(b, a))) {
+    return false;
+  }
+  const calipers_status status = TryDiv(OperandOf(a), OperandOf(b), rounding, out);
+  if (status == CALIPERS_OVERFLOW) Check(status);  // Stock would wrap the scalar.
+  return div_calls.Admit(status == CALIPERS_OK);
+}
+
+template <class Stock>
+Tensor Quotient(const Tensor& a, const Tensor& b, Mode mode, const Stock& stock) {
+  Tensor out;
+  if (ServeDiv(a, b, mode, out)) return out;
+  return stock();
+}
+
+void InstallDiv(torch::Library& aten) {
+  const auto replace = [&](const char* name, auto kernel) {
+    aten.impl(name, DispatchKey::CPU, kernel);
+  };
+  replace("div.Tensor", [](const Tensor& a, const Tensor& b) {
+    return Quotient(a, b, {}, [&] { return at::cpu::div(a, b); });
+  });
+  replace("div.Tensor_mode", [](const Tensor& a, const Tensor& b, Mode mode) {
+    return Quotient(a, b, mode, [&] { return at::cpu::div(a, b, mode); });
+  });
+  replace("floor_divide", [](const Tensor& a, const Tensor& b) {
+    return Quotient(a, b, "floor", [&] { return at::cpu::floor_divide(a, b); });
+  });
+  replace("div_.Tensor", [](Tensor& a, const Tensor& b) -> Tensor& {
+    return ServeDiv(a, b, {}, a) ? a : at::cpu::div_(a, b);
+  });
+  replace("div_.Tensor_mode", [](Tensor& a, const Tensor& b, Mode mode) -> Tensor& {
+    return ServeDiv(a, b, mode, a) ? a : at::cpu::div_(a, b, mode);
+  });
+  replace("floor_divide_.Tensor", [](Tensor& a, const Tensor& b) -> Tensor& {
+    return ServeDiv(a, b, "floor", a) ? a : at::cpu::floor_divide_(a, b);
+  });
+  replace("div.out", [](const Tensor& a, const Tensor& b, Tensor& out) -> Tensor& {
+    return ServeDiv(a, b, {}, out) ? out : at::cpu::div_outf(a, b, out);
+  });
+  replace("div.out_mode", [](const Tensor& a, const Tensor& b, Mode mode, Tensor& out) -> Tensor& {
+    return ServeDiv(a, b, mode, out) ? out : at::cpu::div_outf(a, b, mode, out);
+  });
+  replace("floor_divide.out", [](const Tensor& a, const Tensor& b, Tensor& out) -> Tensor& {
+    return ServeDiv(a, b, "floor", out) ? out : at::cpu::floor_divide_outf(a, b, out);
+  });
+}
+
+// ---- Casts ----
+
+// Older releases overflow to NaN in e4m3fn, and keep doing so.
+bool CastsAsStock(at::ScalarType type) {
+  static const bool saturates = !c10::Float8_e4m3fn(1e6F).isnan();
+  return DTypeOf(type) && (saturates || type != at::kFloat8_e4m3fn);
+}
+
+Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
+                      std::optional<at::Layout> layout, std::optional<at::Device> device,
+                      std::optional<bool> pin_memory, bool non_blocking,
+                      std::optional<at::MemoryFormat> format) {
+  const at::ScalarType type = dtype.value_or(x.scalar_type());
+  if (!cast_feature.enabled() ||
+      !cast_calls.Admit(type != x.scalar_type() && (!device || device->is_cpu()) &&
+                        layout.value_or(at::kStrided) == at::kStrided &&
+                        !pin_memory.value_or(false) && IsPlain(x) && CastsAsStock(type))) {
+    return at::native::_to_copy(x, dtype, layout, device, pin_memory, non_blocking, format);
+  }
+  if (x.is_complex() && !c10::isComplexType(type) && type != at::kBool) {
+    TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
+  }
+  Tensor out = format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve
+                   ? EmptyLike(x, type)
+                   : at::detail::empty_cpu(x.sizes(), type, false, format);
+  CastInto(x, false, out);
+  return out;
+}
+
+void InstallCast(torch::Library& aten) { aten.impl("_to_copy", DispatchKey::CPU, ToCopyOverride); }
+
+// ---- Arc cosine ----
+
+bool ServeAcos(const Tensor& x, Tensor& out) {
+  return acos_feature.enabled() &&
+         acos_calls.Admit(IsPlain(x) && !x.is_complex() && IsPlainOutput(out) &&
+                          TryAcos(x, out) == CALIPERS_OK);
+}
+
+const StockKernel& StockAcosAutograd() {
+  static const StockKernel kernel("aten::acos", "", DispatchKey::AutogradCPU);
+  return kernel;
+}
+
+// Stock's gradient is a formula of other operators, which cancels near +-1.
+Tensor AcosAutogradOverride(c10::DispatchKeySet keys, const Tensor& x) {
+  const bool records = NeedsDerivatives(x);
+  if (records && !(acos_feature.enabled() && x.is_floating_point() && IsReroutable(x))) {
+    return StockAcosAutograd()(keys, x);
+  }
+  Tensor out;
+  {
+    const at::AutoDispatchBelowADInplaceOrView below;
+    out = at::_ops::acos::redispatch(keys & c10::after_autograd_keyset, x);
+  }
+  if (records) RecordAcos(x, out);
+  return out;
+}
+
+void InstallAcos(torch::Library& aten) {
+  StockAcosAutograd();
+  aten.impl("acos", DispatchKey::AutogradCPU, AcosAutogradOverride);
+  aten.impl("acos", DispatchKey::CPU, [](const Tensor& x) {
+    Tensor out;
+    return ServeAcos(x, out) ? out : at::cpu::acos(x);
+  });
+  aten.impl("acos_", DispatchKey::CPU,
+            [](Tensor& x) -> Tensor& { return ServeAcos(x, x) ? x : at::cpu::acos_(x); });
+  aten.impl("acos.out", DispatchKey::CPU, [](const Tensor& x, Tensor& out) -> Tensor& {
+    return ServeAcos(x, out) ? out : at::cpu::acos_outf(x, out);
+  });
+}
+
+}  // namespace
+}  // namespace calipers::adapter
