@@ -3,18 +3,25 @@
 import argparse
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import calipers
 import torch
 
-from . import distances, neighbours
+from . import distances, elementwise, neighbours
 from .harness import Case, report
 
 SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "distances": ("Distances, as unchanged torch code", distances.torch_cases),
     "numpy": ("Distances through NumPy", distances.numpy_cases),
     "neighbours": ("Neighbours", neighbours.cases),
+    "elementwise": ("Elementwise, in cache", partial(elementwise.torch_cases, "64K")),
+    "elementwise-tiny": ("Elementwise, 8 elements", partial(elementwise.torch_cases, "8")),
+    "elementwise-large": ("Elementwise, out of cache", partial(elementwise.torch_cases, "8M")),
+    "elementwise-bandwidth": ("Elementwise, against a copy", elementwise.bandwidth_cases),
+    "elementwise-bystanders": ("Other code under enable()", elementwise.bystander_cases),
+    "elementwise-numpy": ("Elementwise through NumPy", elementwise.numpy_cases),
 }
 
 
