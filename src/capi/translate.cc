@@ -56,17 +56,22 @@ Tensor Import(const calipers_tensor* tensor, const char* name) {
   result.device.type =
       ImportEnum<Device::Type>(given.device.type, CALIPERS_CUDA + 1, "device type");
   if (given.device.type != CALIPERS_CPU) result.device.index = given.device.index;
-  result.shape = Dims(given.shape, given.rank);
-  for (const int64_t size : result.shape) {
-    Require(size >= 0 && size < kMaxSize, Status::kBadShape, name, " has shape ", result.shape);
+  int64_t count = 1;
+  for (int i = 0; i < given.rank; ++i) {
+    const int64_t size = given.shape[i];
+    if (size < 0 || size >= kMaxSize) {
+      Fail(Status::kBadShape, name, " has shape ", Dims(given.shape, given.rank));
+    }
+    result.shape.Append(size);
+    count = CheckedProduct(count, size);
   }
-  const bool empty = ElementCount(result.shape) == 0;
   int64_t reach = 0;
   for (int i = 0; i < given.rank; ++i) {
-    result.strides.Append(empty || given.shape[i] == 1 ? 0 : given.strides[i]);
-    reach += std::abs(CheckedProduct(result.strides[i], given.shape[i] - 1));
-    CheckedProduct(reach, SizeOf(result.dtype));
+    result.strides.Append(count == 0 || given.shape[i] == 1 ? 0 : given.strides[i]);
+    reach =
+        std::min(reach + std::abs(CheckedProduct(result.strides[i], given.shape[i] - 1)), kMaxSize);
   }
+  CheckedProduct(reach, SizeOf(result.dtype));
   return result;
 }
 
@@ -76,8 +81,10 @@ void Export(const Tensor& tensor, calipers_tensor* out) {
   result.dtype = static_cast<calipers_dtype>(tensor.dtype);
   result.device = {static_cast<calipers_device_type>(tensor.device.type), tensor.device.index};
   result.rank = tensor.rank();
-  std::ranges::copy(tensor.shape, result.shape);
-  std::ranges::copy(tensor.strides, result.strides);
+  for (int i = 0; i < tensor.rank(); ++i) {
+    result.shape[i] = tensor.shape[i];
+    result.strides[i] = tensor.strides[i];
+  }
 }
 
 }  // namespace calipers::capi

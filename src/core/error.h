@@ -48,7 +48,7 @@ template <class... Parts>
 }
 
 template <class... Parts>
-void Require(bool condition, Status status, const Parts&... parts) {
+[[gnu::always_inline]] inline void Require(bool condition, Status status, const Parts&... parts) {
   if (!condition) Fail(status, parts...);
 }
 

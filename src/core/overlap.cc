@@ -69,7 +69,7 @@ class Lattice {
 
 }  // namespace
 
-bool Overlap(const Tensor& a, const Tensor& b) {
+bool Overlap(const Tensor& a, const Tensor& b, int64_t apart) {
   if (a.empty() || b.empty()) return false;
   // Count a's offsets up from its lowest element, and b's down from its highest. Two elements then
   // coincide where the sum of both offsets spans the gap between those ends.
@@ -78,9 +78,6 @@ bool Overlap(const Tensor& a, const Tensor& b) {
   const int64_t a_reach = lattice.reach();
   const int64_t b_lowest = lattice.AddAxes(b);
   const int64_t b_highest = b_lowest + lattice.reach() - a_reach;
-  const auto apart = static_cast<int64_t>(reinterpret_cast<uintptr_t>(b.data) -
-                                          reinterpret_cast<uintptr_t>(a.data));
-  if (apart > INT64_MAX / 2 || apart < INT64_MIN / 2) return false;
   const int64_t gap = apart + b_highest - a_lowest;
   return lattice.Meets(gap - SizeOf(a.dtype) + 1, gap + SizeOf(b.dtype) - 1);
 }
@@ -100,8 +97,8 @@ bool OverlapsItself(const Tensor& tensor) {
   return false;
 }
 
-bool SameElements(const Tensor& a, const Tensor& b) {
-  if (a.data != b.data || SizeOf(a.dtype) != SizeOf(b.dtype)) return false;
+bool SameLayout(const Tensor& a, const Tensor& b) {
+  if (SizeOf(a.dtype) != SizeOf(b.dtype)) return false;
   for (int i = 0; i < std::max(a.rank(), b.rank()); ++i) {
     if (a.BroadcastSize(i) != b.BroadcastSize(i)) return false;
     if (a.BroadcastStride(i) != b.BroadcastStride(i)) return false;

@@ -6,12 +6,13 @@
 
 namespace calipers {
 
-bool Overlap(const Tensor& a, const Tensor& b);
+// b's first element lies `apart` bytes after a's, within the reach of both together.
+bool Overlap(const Tensor& a, const Tensor& b, int64_t apart);
 
 // Whether two indices may reach one element.
 bool OverlapsItself(const Tensor& tensor);
 
-// Whether each index reaches the same bytes in both.
-bool SameElements(const Tensor& a, const Tensor& b);
+// Whether each index reaches the same offsets in both.
+bool SameLayout(const Tensor& a, const Tensor& b);
 
 }  // namespace calipers

@@ -6,27 +6,44 @@
 
 namespace calipers {
 
+Plan::Slot::Slot(const Tensor* given) {
+  if (given == nullptr) return;
+  tensor.name = given->name;
+  if (given->empty()) return;
+  tensor.dtype = given->dtype;
+  end = SizeOf(given->dtype);
+  for (int i = 0; i < given->rank(); ++i) {
+    tensor.shape.Append(given->shape[i]);
+    tensor.strides.Append(given->strides[i]);
+    const int64_t reach = given->strides[i] * (given->shape[i] - 1) * SizeOf(given->dtype);
+    (reach < 0 ? begin : end) += reach;
+  }
+}
+
 Plan::Plan(Tensors inputs, Tensors outputs, Aliasing aliasing)
     : first_output_(inputs.size()), aliasing_(aliasing) {
   operands_.reserve(inputs.size() + outputs.size());
   const Tensor* first = nullptr;
   for (const Tensors& tensors : {inputs, outputs}) {
     for (const Tensor* tensor : tensors) {
-      if (tensor == nullptr) {
-        operands_.emplace_back();
-        continue;
-      }
+      operands_.emplace_back(tensor);
+      if (tensor == nullptr) continue;
       if (first == nullptr) first = tensor;
       Require(tensor->device == first->device, Status::kBadValue, first->name, " is on ",
               first->device, ", but ", tensor->name, " is on ", tensor->device);
-      operands_.emplace_back(*tensor);
+      data_[operands_.size() - 1] = tensor->data;
     }
   }
-  CheckData(operands_);
+  for (const Tensor* tensor : outputs) {
+    if (tensor == nullptr) continue;
+    Require(!OverlapsItself(*tensor), Status::kOverlap, "the elements of ", tensor->name,
+            " overlap: its shape is ", tensor->shape, " and its strides are ", tensor->strides);
+  }
+  CheckData(data_.data());
 }
 
 int Plan::PlaceOf(const Tensor& tensor) const {
-  const auto same = [&](const auto& operand) { return operand && operand->name == tensor.name; };
+  const auto same = [&](const Slot& operand) { return operand.tensor.name == tensor.name; };
   return static_cast<int>(std::ranges::find_if(operands_, same) - operands_.begin());
 }
 
@@ -39,12 +56,10 @@ void Plan::SetKernel(std::unique_ptr<Kernel> kernel) {
 void Plan::Bind(std::span<void* const> data) {
   Require(data.size() == operands_.size(), Status::kBadValue, "the plan has ", operands_.size(),
           " tensors, but got ", data.size(), " pointers");
-  Operands bound = operands_;
-  for (size_t i = 0; i < bound.size(); ++i) {
-    if (bound[i]) bound[i]->data = data[i];
+  CheckData(data.data());
+  for (size_t i = 0; i < data.size(); ++i) {
+    if (operands_[i].begin != operands_[i].end) data_[i] = data[i];
   }
-  CheckData(bound);
-  operands_ = std::move(bound);
 }
 
 void Plan::Run(void* workspace, size_t bytes, void* stream) const {
@@ -52,30 +67,29 @@ void Plan::Run(void* workspace, size_t bytes, void* stream) const {
           " bytes, but needs ", workspace_size_);
   Require(workspace != nullptr || workspace_size_ == 0, Status::kNullPointer, "workspace is null");
   if (!kernel_) return;
-  Pointers data{};
-  for (size_t i = 0; i < operands_.size(); ++i) {
-    if (operands_[i]) data[i] = operands_[i]->data;
-  }
   void* const aligned = std::align(kWorkspaceAlignment, 0, workspace, bytes);
-  kernel_->Run(data, static_cast<std::byte*>(aligned), stream);
+  kernel_->Run(data_, static_cast<std::byte*>(aligned), stream);
 }
 
-void Plan::CheckData(const Operands& operands) const {
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (!operands[i] || operands[i]->empty()) continue;
-    const Tensor& tensor = *operands[i];
-    Require(tensor.data != nullptr, Status::kNullPointer, "the data of ", tensor.name, " is null");
+void Plan::CheckData(void* const* data) const {
+  const auto address = [&](size_t i) { return reinterpret_cast<uintptr_t>(data[i]); };
+  for (size_t i = 0; i < operands_.size(); ++i) {
+    const auto& [tensor, begin, end] = operands_[i];
+    if (begin == end) continue;
+    Require(data[i] != nullptr, Status::kNullPointer, "the data of ", tensor.name, " is null");
     const int alignment = InfoOf(tensor.dtype).alignment;
-    Require((reinterpret_cast<uintptr_t>(tensor.data) & (alignment - 1)) == 0, Status::kBadValue,
-            "the data of ", tensor.name, " is not aligned to ", alignment, " bytes");
-    if (i < first_output_) continue;
-    Require(!OverlapsItself(tensor), Status::kOverlap, "the elements of ", tensor.name,
-            " overlap: its shape is ", tensor.shape, " and its strides are ", tensor.strides);
-    for (size_t j = 0; j < i; ++j) {
-      if (!operands[j]) continue;
-      const Tensor& other = *operands[j];
-      if (aliasing_ == Aliasing::kOutputMayBeInput && SameElements(tensor, other)) continue;
-      Require(!Overlap(tensor, other), Status::kOverlap, tensor.name, " overlaps ", other.name);
+    Require((address(i) & (alignment - 1)) == 0, Status::kBadValue, "the data of ", tensor.name,
+            " is not aligned to ", alignment, " bytes");
+    for (size_t j = 0; i >= first_output_ && j < i; ++j) {
+      const Slot& other = operands_[j];
+      const auto apart = static_cast<int64_t>(address(j) - address(i));
+      if (other.begin == other.end || apart >= end - other.begin || apart <= begin - other.end) {
+        continue;
+      }
+      const bool may_alias = aliasing_ == Aliasing::kOutputMayBeInput && apart == 0;
+      if (may_alias && SameLayout(tensor, other.tensor)) continue;
+      Require(!Overlap(tensor, other.tensor, apart), Status::kOverlap, tensor.name, " overlaps ",
+              other.tensor.name);
     }
   }
 }

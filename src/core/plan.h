@@ -3,7 +3,6 @@
 
 #include <initializer_list>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,11 +31,19 @@ class Plan {
   void Run(void* workspace, size_t bytes, void* stream) const;
 
  private:
-  using Operands = std::vector<std::optional<Tensor>>;
+  struct Slot {
+    explicit Slot(const Tensor* given);
 
-  void CheckData(const Operands& operands) const;
+    Tensor tensor;  // Without its data.
+    // Where its bytes begin and end, from its first element. Equal if it is left out or empty.
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
 
-  Operands operands_;
+  void CheckData(void* const* data) const;
+
+  std::vector<Slot> operands_;
+  Pointers data_{};
   size_t first_output_;
   Aliasing aliasing_;
   std::unique_ptr<Kernel> kernel_;

@@ -22,7 +22,11 @@ int64_t ElementCount(const Dims& shape) {
 }
 
 Tensor Contiguous(const Dims& shape, DType dtype, Device device) {
-  Tensor tensor{.dtype = dtype, .device = device, .shape = shape, .strides = shape};
+  Tensor tensor;
+  tensor.dtype = dtype;
+  tensor.device = device;
+  tensor.shape = shape;
+  tensor.strides = shape;
   int64_t stride = 1;
   for (int i = shape.rank() - 1; i >= 0; --i) {
     tensor.strides[i] = stride;

@@ -32,7 +32,9 @@ class Dims {
   void Append(int64_t value) { values_[rank_++] = value; }
 
   bool operator==(const Dims& other) const {
-    return std::equal(begin(), end(), other.begin(), other.end());
+    bool same = rank_ == other.rank_;
+    for (int i = 0; same && i < rank_; ++i) same = values_[i] == other.values_[i];
+    return same;
   }
 
  private:
