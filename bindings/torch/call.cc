@@ -88,7 +88,7 @@ View::View(const Tensor& tensor) : defined_(tensor.defined()) {
 }
 
 Input::Input(const Tensor& tensor) : View(tensor) {
-  if (!defined_ || (reinterpret_cast<uintptr_t>(view_.data) & (tensor.itemsize() - 1)) == 0) return;
+  if (!defined_ || IsAligned(tensor)) return;
   copy_ = tensor.clone();
   view_ = *Output(copy_).get();
 }

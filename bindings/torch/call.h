@@ -37,6 +37,10 @@ class Output : public View {
   }
 };
 
+inline bool IsAligned(const Tensor& tensor) {
+  return (reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) & (tensor.itemsize() - 1)) == 0;
+}
+
 // Copies a tensor that is not aligned, as torch.frombuffer can make.
 class Input : public View {
  public:

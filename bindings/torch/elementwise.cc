@@ -5,7 +5,7 @@
 #include <ATen/native/Resize.h>
 #include <c10/core/DefaultDtype.h>
 
-#include "layout.h"
+#include "plan_cache.h"
 
 namespace calipers::adapter {
 
@@ -41,15 +41,9 @@ at::ScalarType ScalarTypeOf(calipers_dtype dtype) {
   return types[dtype];
 }
 
-// Makes or resizes `out`. One that planning will refuse is left alone, and so is one that shares an
-// input's storage, which resizing could move.
-void PrepareOutput(const calipers_tensor& result, Inputs inputs, Tensor& out) {
-  const at::IntArrayRef shape = ShapeOf(result);
-  const at::ScalarType type = ScalarTypeOf(result.dtype);
-  if (!out.defined()) {
-    out = Empty(shape, type, ResultStrides(shape, inputs, type));
-    return;
-  }
+// An output that planning will refuse is left alone, and so is one that shares an input's storage,
+// which resizing could move.
+void ResizeOutput(at::IntArrayRef shape, at::ScalarType type, Inputs inputs, const Tensor& out) {
   if (out.sizes() == shape || !c10::canCast(type, out.scalar_type())) return;
   if (std::ranges::any_of(inputs, [&](const Tensor* input) { return out.is_alias_of(*input); })) {
     return;
@@ -59,15 +53,11 @@ void PrepareOutput(const calipers_tensor& result, Inputs inputs, Tensor& out) {
   if (!strides.empty()) out.unsafeGetTensorImpl()->set_sizes_and_strides(shape, strides);
 }
 
-template <class Planner, class... Arguments>
-calipers_status TryRun(Counter& counter, Planner planner, Arguments... arguments) {
-  const calipers_context context = TorchThreads();
-  calipers_plan* plan = nullptr;
-  const calipers_status status = planner(&context, arguments..., &plan);
-  if (status != CALIPERS_OK) return status;
-  counter.Served();
-  RunOnce(plan);
-  return CALIPERS_OK;
+void PrepareOutput(const calipers_tensor& result, Inputs inputs, Tensor& out) {
+  const at::IntArrayRef shape = ShapeOf(result);
+  const at::ScalarType type = ScalarTypeOf(result.dtype);
+  if (out.defined()) return ResizeOutput(shape, type, inputs, out);
+  out = Empty(shape, type, ResultStrides(shape, inputs, type));
 }
 
 // The kernels behind our own operators, whose `out` may be undefined.
@@ -86,45 +76,57 @@ Tensor AcosKernel(const Tensor& x, Tensor out) {
 }
 
 Tensor AcosBackwardKernel(const Tensor& grad, const Tensor& x, Tensor out) {
-  const Input first(grad);
-  const Input second(x);
-  calipers_tensor result;
-  Check(calipers_infer_acos_backward(first.get(), second.get(), &result));
-  PrepareOutput(result, {&grad, &x}, out);
-  Check(TryRun(acos_backward_calls, calipers_plan_acos_backward, first.get(), second.get(),
-               Output(out).get()));
+  Check(RunCached({acos_backward_calls}, {&grad, &x}, out,
+                  [&](auto context, InputViews views, auto plan) {
+                    calipers_tensor result;
+                    Check(calipers_infer_acos_backward(views.first, views.second, &result));
+                    PrepareOutput(result, {&grad, &x}, out);
+                    return calipers_plan_acos_backward(context, views.first, views.second,
+                                                       Output(out).get(), plan);
+                  }));
   return out;
 }
 
 }  // namespace
 
 calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, Tensor& out) {
-  const Input a_view(a.tensor);
-  const Input b_view(b.tensor);
-  const calipers_operand first = {a_view.get(), a.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
-  const calipers_operand second = {b_view.get(), b.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
   const calipers_dtype default_float = DefaultFloat();
-  calipers_tensor result;
-  const calipers_status status =
-      calipers_infer_div(first, second, rounding, default_float, &result);
-  if (status != CALIPERS_OK) return status;
-  PrepareOutput(result, {&a.tensor, &b.tensor}, out);
-  return TryRun(div_calls, calipers_plan_div, first, second, rounding, default_float,
-                Output(out).get());
+  const Inputs inputs = {&a.tensor, &b.tensor};
+  const auto make = [&](auto context, InputViews views, auto plan) {
+    const calipers_operand first = {views.first, a.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
+    const calipers_operand second = {views.second, b.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
+    calipers_tensor result;
+    const calipers_status status =
+        calipers_infer_div(first, second, rounding, default_float, &result);
+    if (status != CALIPERS_OK) return status;
+    PrepareOutput(result, inputs, out);
+    return calipers_plan_div(context, first, second, rounding, default_float, Output(out).get(),
+                             plan);
+  };
+  return RunCached({div_calls, rounding, default_float, {a.is_number, b.is_number}}, inputs, out,
+                   make);
 }
 
 calipers_status TryAcos(const Tensor& x, Tensor& out) {
-  const Input input(x);
   const calipers_dtype default_float = DefaultFloat();
-  calipers_tensor result;
-  const calipers_status status = calipers_infer_acos(input.get(), default_float, &result);
-  if (status != CALIPERS_OK) return status;
-  PrepareOutput(result, {&x}, out);
-  return TryRun(acos_calls, calipers_plan_acos, input.get(), default_float, Output(out).get());
+  const auto make = [&](auto context, InputViews views, auto plan) {
+    calipers_tensor result;
+    const calipers_status status = calipers_infer_acos(views.first, default_float, &result);
+    if (status != CALIPERS_OK) return status;
+    PrepareOutput(result, {&x}, out);
+    return calipers_plan_acos(context, views.first, default_float, Output(out).get(), plan);
+  };
+  return RunCached({acos_calls, 0, default_float}, {&x}, out, make);
 }
 
-void CastInto(const Tensor& x, bool saturate, const Tensor& out) {
-  Check(TryRun(cast_calls, calipers_plan_cast, Input(x).get(), saturate, Output(out).get()));
+Tensor CastKernel(const Tensor& x, at::ScalarType type, bool saturate, Tensor out) {
+  const auto make = [&](auto context, InputViews views, auto plan) {
+    if (!out.defined()) out = EmptyLike(x, type);
+    ResizeOutput(x.sizes(), type, {&x}, out);
+    return calipers_plan_cast(context, views.first, saturate, Output(out).get(), plan);
+  };
+  Check(RunCached({cast_calls, saturate, static_cast<int>(type)}, {&x}, out, make));
+  return out;
 }
 
 TORCH_LIBRARY_FRAGMENT(calipers, library) {
@@ -152,16 +154,10 @@ TORCH_LIBRARY_IMPL(calipers, CPU, library) {
                [](const Tensor& a, const Tensor& b, int64_t rounding, Numbers numbers,
                   const Tensor& out) { Written(DivKernel(a, b, rounding, numbers, out)); });
   library.impl("cast", [](const Tensor& x, at::ScalarType dtype, bool saturate) {
-    Tensor out = EmptyLike(x, dtype);
-    CastInto(x, saturate, out);
-    return out;
+    return CastKernel(x, dtype, saturate, {});
   });
-  library.impl("cast_into", [](const Tensor& x, bool saturate, Tensor out) {
-    calipers_tensor result = *Input(x).get();
-    result.dtype = Output(out).get()->dtype;
-    if (result.rank <= CALIPERS_MAX_RANK) PrepareOutput(result, {&x}, out);
-    CastInto(x, saturate, out);
-    Written(out);
+  library.impl("cast_into", [](const Tensor& x, bool saturate, const Tensor& out) {
+    Written(CastKernel(x, out.scalar_type(), saturate, out));
   });
   library.impl("acos", [](const Tensor& x) { return AcosKernel(x, {}); });
   library.impl("acos_into",

@@ -21,7 +21,8 @@ struct DivOperand {
 calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, Tensor& out);
 calipers_status TryAcos(const Tensor& x, Tensor& out);
 
-void CastInto(const Tensor& x, bool saturate, const Tensor& out);
+// Returns `out`, or a new tensor if that is undefined.
+Tensor CastKernel(const Tensor& x, at::ScalarType type, bool saturate, Tensor out);
 
 using DivSignature = Tensor(const Tensor& a, const Tensor& b, int64_t rounding,
                             std::array<bool, 2> numbers);

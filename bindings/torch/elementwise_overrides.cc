@@ -12,7 +12,6 @@
 
 #include "autograd.h"
 #include "elementwise.h"
-#include "layout.h"
 
 namespace calipers::adapter {
 namespace {
@@ -28,12 +27,15 @@ Feature div_feature("div", InstallDiv);
 Feature cast_feature("cast", InstallCast);
 Feature acos_feature("acos", InstallAcos);
 
+// Flattened, as an optional that is returned through memory stalls a tiny call.
+[[gnu::flatten]] bool IsSupported(at::ScalarType type) { return DTypeOf(type).has_value(); }
+
 // Whether its memory is all there is to it: no lazy sign or conjugate, no names.
 bool IsPlain(const Tensor& tensor) {
   constexpr c10::DispatchKeySet kPlain({DispatchKey::CPU, DispatchKey::AutogradCPU,
                                         DispatchKey::AutocastCPU, DispatchKey::ADInplaceOrView});
   return (tensor.key_set() | kPlain) == kPlain && tensor.dim() <= CALIPERS_MAX_RANK &&
-         DTypeOf(tensor.scalar_type());
+         IsSupported(tensor.scalar_type());
 }
 
 bool IsPlainOutput(const Tensor& out) { return !out.defined() || IsPlain(out); }
@@ -110,7 +112,7 @@ void InstallDiv(torch::Library& aten) {
 // Older releases overflow to NaN in e4m3fn, and keep doing so.
 bool CastsAsStock(at::ScalarType type) {
   static const bool saturates = !c10::Float8_e4m3fn(1e6F).isnan();
-  return DTypeOf(type) && (saturates || type != at::kFloat8_e4m3fn);
+  return IsSupported(type) && (saturates || type != at::kFloat8_e4m3fn);
 }
 
 Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
@@ -127,11 +129,10 @@ Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
   if (x.is_complex() && !c10::isComplexType(type) && type != at::kBool) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
-  Tensor out = format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve
-                   ? EmptyLike(x, type)
-                   : at::detail::empty_cpu(x.sizes(), type, false, format);
-  CastInto(x, false, out);
-  return out;
+  const bool preserves = !format || format == at::MemoryFormat::Preserve;
+  return CastKernel(
+      x, type, false,
+      preserves ? Tensor() : Tensor(at::detail::empty_cpu(x.sizes(), type, false, format)));
 }
 
 void InstallCast(torch::Library& aten) { aten.impl("_to_copy", DispatchKey::CPU, ToCopyOverride); }

@@ -1,5 +1,6 @@
 #include "layout.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 
 #include <algorithm>
@@ -16,13 +17,12 @@ at::DimVector DenseStrides(const Tensor& x) {
 }
 
 // The first input that tells two dimensions apart orders them.
-at::DimVector VotedStrides(at::IntArrayRef shape, Inputs inputs, at::ScalarType computed) {
+at::DimVector VotedStrides(at::IntArrayRef shape, Inputs inputs) {
   const auto rank = static_cast<int64_t>(shape.size());
   c10::SmallVector<at::DimVector, 2> votes;
   for (const Tensor* input : inputs) {
     auto& strides = votes.emplace_back(rank, 0);
-    const at::DimVector own =
-        input->scalar_type() == computed ? at::DimVector(input->strides()) : DenseStrides(*input);
+    const at::IntArrayRef own = input->strides();
     const at::IntArrayRef sizes = input->sizes();
     for (size_t i = 0, d = rank - sizes.size(); i < sizes.size(); ++i, ++d) {
       if (sizes[i] == shape[d]) strides[d] = own[i];
@@ -57,6 +57,15 @@ at::DimVector VotedStrides(at::IntArrayRef shape, Inputs inputs, at::ScalarType 
 
 at::DimVector ResultStrides(at::IntArrayRef shape, Inputs inputs, at::ScalarType computed) {
   if (shape.size() < 2) return {};
+  for (const Tensor* input : inputs) {
+    if (input->scalar_type() == computed || input->is_non_overlapping_and_dense()) continue;
+    // Stock looks at a converted copy, which is dense.
+    const Tensor copy =
+        at::detail::empty_strided_meta(input->sizes(), DenseStrides(*input), computed);
+    const auto replaced = [&](const Tensor* other) { return other == input ? &copy : other; };
+    return ResultStrides(shape, {replaced(*inputs.begin()), replaced(*std::rbegin(inputs))},
+                         computed);
+  }
   const auto all = [&](const auto& holds) {
     return std::ranges::all_of(inputs, [&](const Tensor* input) { return holds(*input); });
   };
@@ -72,7 +81,7 @@ at::DimVector ResultStrides(at::IntArrayRef shape, Inputs inputs, at::ScalarType
       return at::DimVector(first);
     }
   }
-  return VotedStrides(shape, inputs, computed);
+  return VotedStrides(shape, inputs);
 }
 
 Tensor EmptyLike(const Tensor& x, at::ScalarType type) {

@@ -26,10 +26,11 @@ def outcome(call, *arguments, **options):
 
 def assert_as_stock(call, *names):
     want = call()
-    with calipers.enabled(), served(*names):
-        got = call()
-    assert_close(got, want, equal_nan=True)
-    assert got.stride() == want.stride()
+    for _ in ("planned", "cached"):
+        with calipers.enabled(), served(*names):
+            got = call()
+        assert_close(got, want, equal_nan=True)
+        assert got.stride() == want.stride()
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -139,6 +140,20 @@ def test_what_is_not_served_goes_to_stock():
         assert_close([call() for call in calls], wanted)
     for name in ("div", "cast", "acos"):
         assert calipers.stats()[name]["fell_back"] > before[name]["fell_back"]
+
+
+def test_a_cached_plan_checks_its_new_data(plugin):
+    x = torch.arange(1, 10)
+    unaligned = torch.frombuffer(bytearray(b"\0" + x.numpy().tobytes()), dtype=x.dtype, offset=1)
+    for divisor in (2, 3, 2):
+        want = [value // divisor for value in range(1, 10)]
+        assert (x // divisor).tolist() == (unaligned // divisor).tolist() == want
+    x[:4].clone().floor_divide_(x[:4])
+    with pytest.raises(RuntimeError, match="single memory location"):
+        x[:4].floor_divide_(x[1:5])
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        x[:4].floor_divide_(x[:4] - 1)
+    assert x.tolist() == list(range(1, 10))
 
 
 def test_enable_can_be_limited():
