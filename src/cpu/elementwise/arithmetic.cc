@@ -69,19 +69,19 @@ template <class Element, bool kOneDivisor>
 Loop LoopFor(Operation operation, bool complex) {
   if constexpr (std::is_integral_v<Element>) {
     return operation == Operation::kDivideFloor
-               ? OnIntegers<Element, std::is_signed_v<Element>, kOneDivisor>
-               : OnIntegers<Element, false, kOneDivisor>;
+               ? OnRows<OnIntegers<Element, std::is_signed_v<Element>, kOneDivisor>>
+               : OnRows<OnIntegers<Element, false, kOneDivisor>>;
   } else if constexpr (sizeof(math::StoredAs<Element>) > 1) {
     if constexpr (std::is_floating_point_v<Element>) {
-      if (complex) return OnComplex<Element, kOneDivisor>;
+      if (complex) return OnRows<OnComplex<Element, kOneDivisor>>;
     }
     switch (operation) {
         // clang-format off
-      case Operation::kDivide: return OnFloats<Operation::kDivide, Element, kOneDivisor>;
-      case Operation::kDivideTrunc: return OnFloats<Operation::kDivideTrunc, Element, kOneDivisor>;
-      case Operation::kDivideFloor: return OnFloats<Operation::kDivideFloor, Element, kOneDivisor>;
-      case Operation::kAcos: return OnFloats<Operation::kAcos, Element, false>;
-      case Operation::kAcosBackward: return OnFloats<Operation::kAcosBackward, Element, false>;
+      case Operation::kDivide: return OnRows<OnFloats<Operation::kDivide, Element, kOneDivisor>>;
+      case Operation::kDivideTrunc: return OnRows<OnFloats<Operation::kDivideTrunc, Element, kOneDivisor>>;
+      case Operation::kDivideFloor: return OnRows<OnFloats<Operation::kDivideFloor, Element, kOneDivisor>>;
+      case Operation::kAcos: return OnRows<OnFloats<Operation::kAcos, Element, false>>;
+      case Operation::kAcosBackward: return OnRows<OnFloats<Operation::kAcosBackward, Element, false>>;
       default: break;
         // clang-format on
     }
@@ -99,8 +99,8 @@ Loop ArithmeticLoop(Operation operation, DType dtype, bool one_divisor) {
 }
 
 Loop ZeroSearchLoop(DType dtype) {
-  constexpr Loop kLoops[] = {FindZero<uint8_t>, FindZero<uint16_t>, FindZero<uint32_t>,
-                             FindZero<uint64_t>};
+  constexpr Loop kLoops[] = {OnRows<FindZero<uint8_t>>, OnRows<FindZero<uint16_t>>,
+                             OnRows<FindZero<uint32_t>>, OnRows<FindZero<uint64_t>>};
   return kLoops[std::countr_zero<uint64_t>(SizeOf(dtype))];
 }
 

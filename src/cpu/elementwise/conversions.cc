@@ -41,7 +41,16 @@ void Copy(const void* from, const void* /*unused*/, void* to, int64_t size) {
   std::memmove(to, from, size * kSize);
 }
 
-template <Loop kLoop>
+// Between bool and the 8-bit integers, in either direction.
+void NonZero(const void* from, const void* /*unused*/, void* to, int64_t size) {
+  ForEachVector<uint8_t>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
+    const Tag<uint8_t> d;
+    const auto bytes = LoadUpTo(d, static_cast<const uint8_t*>(from) + i, count);
+    StoreElements(hn::Min(bytes, hn::Set(d, 1)), to, i, count);
+  });
+}
+
+template <RowLoop kLoop>
 void OnBothParts(const void* from, const void* constants, void* to, int64_t size) {
   kLoop(from, constants, to, 2 * size);
 }
@@ -66,6 +75,8 @@ void ToComplex(const void* from, const void* /*unused*/, void* to, int64_t size)
 
 // Null if the pair needs two steps.
 Loop DirectLoop(DType from, DType to) {
+  const auto [lower, higher] = std::minmax(from, to);
+  if (lower == DType::kBool && IsInteger(higher) && SizeOf(higher) == 1) return OnRows<NonZero>;
   return math::WithElement(from, [&]<class From>(From) {
     return math::WithElement(to, []<class To>(To) -> Loop {
       if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
@@ -73,12 +84,12 @@ Loop DirectLoop(DType from, DType to) {
         using Source =
             std::conditional_t<sizeof(From) < sizeof(To), From, std::make_signed_t<From>>;
         if constexpr (sizeof(From) == sizeof(To)) {
-          return Copy<sizeof(To)>;
+          return OnRows<Copy<sizeof(To)>>;
         } else {
-          return Convert<Source, std::make_signed_t<To>>;
+          return OnRows<Convert<Source, std::make_signed_t<To>>>;
         }
       } else if constexpr (!std::is_same_v<From, To> && (kIsHub<From> || kIsHub<To>)) {
-        return Convert<From, To>;
+        return OnRows<Convert<From, To>>;
       } else {
         return nullptr;
       }
@@ -100,8 +111,9 @@ void AppendRealCast(DType from, DType to, Chain& chain) {
 DType AppendDropImaginary(DType from, DType to, Chain& chain) {
   if (!IsComplex(from) || IsComplex(to)) return from;
   const bool single = from == DType::kComplex64;
-  const Loop loop = to == DType::kBool ? (single ? ToReal<float, true> : ToReal<double, true>)
-                                       : (single ? ToReal<float, false> : ToReal<double, false>);
+  const Loop loop = to == DType::kBool
+                        ? (single ? OnRows<ToReal<float, true>> : OnRows<ToReal<double, true>>)
+                        : (single ? OnRows<ToReal<float, false>> : OnRows<ToReal<double, false>>);
   chain.Append(loop, SizeOf(from) / 2);
   return RealOf(from);
 }
@@ -113,12 +125,13 @@ void AppendCast(DType from, DType to, Chain& chain) {
   from = AppendDropImaginary(from, to, chain);
   const bool single = to == DType::kComplex64;
   if (IsComplex(from)) {
-    return chain.Append(
-        single ? OnBothParts<Convert<double, float>> : OnBothParts<Convert<float, double>>,
-        SizeOf(to));
+    return chain.Append(single ? OnRows<OnBothParts<Convert<double, float>>>
+                               : OnRows<OnBothParts<Convert<float, double>>>,
+                        SizeOf(to));
   }
   AppendRealCast(from, RealOf(to), chain);
-  if (IsComplex(to)) chain.Append(single ? ToComplex<float> : ToComplex<double>, SizeOf(to));
+  if (IsComplex(to))
+    chain.Append(single ? OnRows<ToComplex<float>> : OnRows<ToComplex<double>>, SizeOf(to));
 }
 
 void AppendSaturatingCast(DType from, DType to, Chain& chain, Bounds& bounds) {
@@ -133,14 +146,16 @@ void AppendSaturatingCast(DType from, DType to, Chain& chain, Bounds& bounds) {
       const math::FiniteRange<T> range(to);
       const std::array ends = {range.low, range.high};
       std::memcpy(bounds.bytes.data(), ends.data(), sizeof ends);
-      chain.Append(IsComplex(hub) ? OnBothParts<Saturate<T>> : Saturate<T>, SizeOf(hub));
+      chain.Append(IsComplex(hub) ? OnRows<OnBothParts<Saturate<T>>> : OnRows<Saturate<T>>,
+                   SizeOf(hub));
     }
   });
   AppendCast(hub, to, chain);
 }
 
 void AppendCopy(DType dtype, Chain& chain) {
-  constexpr Loop kCopies[] = {Copy<1>, Copy<2>, Copy<4>, Copy<8>, Copy<16>};
+  constexpr Loop kCopies[] = {OnRows<Copy<1>>, OnRows<Copy<2>>, OnRows<Copy<4>>, OnRows<Copy<8>>,
+                              OnRows<Copy<16>>};
   chain.Append(kCopies[std::countr_zero<uint64_t>(SizeOf(dtype))], SizeOf(dtype));
 }
 

@@ -1,6 +1,6 @@
-// The first two dimensions are cut into tiles. A tile of each input is gathered and converted if it
-// must be, a chain of steps makes the result, and that is scattered if it must be. Whatever is
-// contiguous and of the right dtype is used where it lies.
+// The innermost dimension and one other are cut into tiles. A tile of each input is gathered and
+// converted if it must be, a chain of steps makes the result, and that is scattered if it must be.
+// Whatever is contiguous and of the right dtype is used where it lies.
 
 #include "cpu/elementwise/engine.h"
 
@@ -34,7 +34,7 @@ class Buffers {
   }
 
  private:
-  alignas(64) std::byte bytes_[2][kBufferBytes];
+  alignas(kCacheLine) std::byte bytes_[2][kBufferBytes];
   int turn_ = 0;
 };
 
@@ -43,15 +43,12 @@ Tile Constant(const void* data) {
   return {static_cast<std::byte*>(const_cast<void*>(data)), 0, 0, 0};
 }
 
-// Runs a loop over tiles with contiguous rows, in one call if those follow each other.
+// Runs a loop over tiles with contiguous rows, as one row if those follow each other.
 void Apply(Loop loop, const Tile& a, const Tile& b, const Tile& out, int64_t rows,
            int64_t columns) {
   const auto dense = [&](const Tile& t) { return t.row_stride == columns * t.element_size; };
-  if (dense(a) && dense(b) && dense(out)) return loop(a.data, b.data, out.data, rows * columns);
-  for (int64_t row = 0; row < rows; ++row) {
-    loop(a.data + row * a.row_stride, b.data + row * b.row_stride, out.data + row * out.row_stride,
-         columns);
-  }
+  if (dense(a) && dense(b) && dense(out)) return loop(a, b, out, 1, rows * columns);
+  loop(a, b, out, rows, columns);
 }
 
 class ElementwiseKernel final : public Kernel {
@@ -59,7 +56,7 @@ class ElementwiseKernel final : public Kernel {
   ElementwiseKernel(const Context& context, const ElementwiseJob& job)
       : context_(context), job_(job) {
     const bool transposed = ChooseRows();
-    packed_ = job_.shape[0] < kShortRow && job_.shape[1] > 1;
+    packed_ = job_.shape[0] < kShortRow && job_.shape[row_dimension_] > 1;
     ChooseSteps();
     ChooseTiles(transposed);
   }
@@ -80,22 +77,17 @@ class ElementwiseKernel final : public Kernel {
  private:
   // Picks the dimension that a tile's rows run over. Returns whether an input is transposed.
   bool ChooseRows() {
-    int chosen = 1;
     bool transposed = false;
     for (int d = 1; d < job_.shape.rank(); ++d) {
-      const bool small = job_.shape[0] * job_.shape[chosen] < kSmallPlane;
-      if (small && !transposed && job_.shape[d] > job_.shape[chosen]) chosen = d;
+      const bool small = job_.shape[0] * job_.shape[row_dimension_] < kSmallPlane;
+      if (small && !transposed && job_.shape[d] > job_.shape[row_dimension_]) row_dimension_ = d;
       for (int i = 0; i < job_.input_count; ++i) {
         const Dims& strides = job_.operands[i].strides;
         if (std::abs(strides[d]) == 1 && std::abs(strides[0]) > 1 && job_.shape[d] >= kShortRow) {
-          chosen = d;
+          row_dimension_ = d;
           transposed = true;
         }
       }
-    }
-    std::swap(job_.shape[1], job_.shape[chosen]);
-    for (int i = 0; i <= job_.input_count; ++i) {
-      std::swap(job_.operands[i].strides[1], job_.operands[i].strides[chosen]);
     }
     return transposed;
   }
@@ -111,7 +103,7 @@ class ElementwiseKernel final : public Kernel {
     }
     const ElementwiseOperand& last = job_.operands[job_.input_count - 1];
     one_divisor_ = job_.input_count == 2 && job_.operation != Operation::kAcosBackward &&
-                   last.strides[0] == 0 && (!packed_ || last.strides[1] == 0);
+                   last.strides[0] == 0 && (!packed_ || last.strides[row_dimension_] == 0);
     // The loops on 16-bit floats widen and round by themselves, but take no other dtype.
     const DType computed =
         IsArithmeticFloat(result) && SizeOf(result) == 2 ? DType::kFloat32 : result;
@@ -132,7 +124,7 @@ class ElementwiseKernel final : public Kernel {
         widest = std::max<int64_t>(widest, (*chain)[i].out_size);
     }
     // One divisor for all takes a single place in its buffer.
-    const bool scalar = one_divisor_ && job_.operands[1].strides[1] == 0;
+    const bool scalar = one_divisor_ && job_.operands[1].strides[row_dimension_] == 0;
     bool buffered = packed_ || steps_.size() > 1;
     for (int i = 0; i <= job_.input_count; ++i) {
       if (i == 1 && scalar) continue;
@@ -147,22 +139,34 @@ class ElementwiseKernel final : public Kernel {
         buffered ? kBufferBytes >> std::countr_zero<uint64_t>(widest) : kDirectTile;
     const int64_t elements = ElementCount(job_.shape);
     tile_columns_ = job_.shape[0];
-    tile_rows_ = job_.shape[1];
-    if (elements <= capacity && job_.shape.rank() == 2) return;  // Spares tiny calls the divisions.
+    tile_rows_ = job_.shape[row_dimension_];
+    // Spares tiny calls the divisions.
+    if (elements <= capacity && elements * work < kWorkPerThread && job_.shape.rank() == 2) return;
     tile_columns_ = std::min(tile_columns_, transposed ? kTransposedColumns : capacity);
     tile_rows_ = std::min(tile_rows_, capacity / tile_columns_);
-    tiles_ = 1;
+    const int64_t workers =
+        std::clamp<int64_t>(elements / (kWorkPerThread / work), 1, context_.threads);
+    // Equal tiles, as many for each worker. Columns stay whole cache lines.
+    const auto evened = [&](int64_t size, int64_t tile) {
+      return CeilDiv(size, RoundUp(CeilDiv(size, tile), workers));
+    };
+    if (job_.shape[row_dimension_] == 1) {
+      tile_columns_ = RoundUp(evened(job_.shape[0], tile_columns_), kCacheLine);
+    } else if (job_.shape.rank() == 2) {
+      tile_rows_ = evened(job_.shape[1], tile_rows_);
+    }
     for (int d = 0; d < job_.shape.rank(); ++d) tiles_ *= CeilDiv(job_.shape[d], TileSize(d));
-    workers_ = static_cast<int>(std::clamp<int64_t>(elements / (kWorkPerThread / work), 1,
-                                                    std::min<int64_t>(context_.threads, tiles_)));
+    workers_ = static_cast<int>(std::min(workers, tiles_));
   }
 
-  int64_t TileSize(int d) const { return d == 0 ? tile_columns_ : d == 1 ? tile_rows_ : 1; }
+  int64_t TileSize(int d) const {
+    return d == 0 ? tile_columns_ : d == row_dimension_ ? tile_rows_ : 1;
+  }
 
   // Each worker takes one stretch, so that it meets the same memory in call after call.
   template <class Body>
   void ForEachTile(const Place& origin, const Body& body) const {
-    if (tiles_ == 1) return body({origin.data, tile_rows_, tile_columns_});
+    if (tiles_ == 1) return body({origin.data, job_.shape[row_dimension_], job_.shape[0]});
     RunWorkers(context_, workers_, [&](int worker) {
       const int64_t share = CeilDiv(tiles_, workers_);
       const int rank = job_.shape.rank();
@@ -174,7 +178,8 @@ class ElementwiseKernel final : public Kernel {
         rest /= count;
       }
       for (int64_t left = std::min(share, tiles_ - worker * share); left > 0; --left) {
-        Place place = {origin.data, std::min(tile_rows_, job_.shape[1] - index[1]),
+        Place place = {origin.data,
+                       std::min(tile_rows_, job_.shape[row_dimension_] - index[row_dimension_]),
                        std::min(tile_columns_, job_.shape[0] - index[0])};
         for (int i = 0; i <= job_.input_count; ++i) {
           int64_t offset = 0;
@@ -190,7 +195,7 @@ class ElementwiseKernel final : public Kernel {
   Tile TileOf(int i, const Place& place) const {
     const ElementwiseOperand& operand = job_.operands[i];
     const int64_t size = SizeOf(operand.dtype);
-    return {place.data[i], size, operand.strides[0] * size, operand.strides[1] * size};
+    return {place.data[i], size, operand.strides[0] * size, operand.strides[row_dimension_] * size};
   }
 
   bool NeedsCopy(const Tile& tile, int64_t rows, int64_t columns) const {
@@ -269,6 +274,7 @@ class ElementwiseKernel final : public Kernel {
   Bounds bounds_;
   bool packed_ = false;       // Whether the rows of a tile are made one run.
   bool one_divisor_ = false;  // For each row.
+  int row_dimension_ = 1;
   int64_t tile_columns_ = 0;
   int64_t tile_rows_ = 0;
   int64_t tiles_ = 1;

@@ -1,17 +1,33 @@
-// The unit that elementwise kernels are chained from: a SIMD loop over contiguous elements.
+// The unit that elementwise kernels are chained from: a SIMD loop over a tile.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
+#include "cpu/elementwise/strided_copy.h"
 #include "cpu/simd.h"
 #include "math/convert.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 
-// `out` may be `a` or `b`. What `b` is, if anything, is the loop's own matter.
-using Loop = void (*)(const void* a, const void* b, void* out, int64_t count);
+// On one row. `out` may be `a` or `b`. What `b` is, if anything, is the loop's own matter.
+using RowLoop = void (*)(const void* a, const void* b, void* out, int64_t count);
+
+// On tiles whose rows are contiguous.
+using Loop = void (*)(const Tile& a, const Tile& b, const Tile& out, int64_t rows, int64_t columns);
+
+// One function for both levels, as short rows would feel a call and its set-up each.
+template <RowLoop kRow>
+[[gnu::flatten]] void OnRows(const Tile& a, const Tile& b, const Tile& out, int64_t rows,
+                             int64_t columns) {
+  const std::array data = {a.data, b.data, out.data};
+  const std::array strides = {a.row_stride, b.row_stride, out.row_stride};
+  for (int64_t row = 0; row < rows; ++row) {
+    kRow(data[0] + row * strides[0], data[1] + row * strides[1], data[2] + row * strides[2],
+         columns);
+  }
+}
 
 struct Step {
   Loop loop;

@@ -33,6 +33,8 @@ void CopyRows(const Tile& source, const Tile& target, int64_t rows, int64_t colu
       CopyRun<kSize>(from, 0, to, kSize, columns);
     } else if (stride == 2 * kSize) {
       CopyRun<kSize>(from, 2 * kSize, to, kSize, columns);
+    } else if (stride == 3 * kSize) {
+      CopyRun<kSize>(from, 3 * kSize, to, kSize, columns);
     } else {
       CopyRun<kSize>(from, stride, to, kSize, columns);
     }

@@ -7,24 +7,26 @@
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 
+inline constexpr int64_t kCacheLine = 64;
+
 // Each buffer between two steps. Those in use at once stay in the first-level cache.
 inline constexpr int64_t kBufferBytes = 8192;
 
 // The elements of a tile that needs no buffer.
-inline constexpr int64_t kDirectTile = 16384;
+inline constexpr int64_t kDirectTile = 65536;
 
-// Shorter rows are packed into one run, as a call for each would cost more than the copy.
-inline constexpr int64_t kShortRow = 12;
+// Shorter rows are packed into one run, as a partial vector for each would cost more than the copy.
+inline constexpr int64_t kShortRow = 6;
 
 // The width of a tile with a transposed input, whose rows then use whole cache lines of it.
 inline constexpr int64_t kTransposedColumns = 64;
 
-// Below this many elements in the first two dimensions, the longest other one takes second place.
-inline constexpr int64_t kSmallPlane = 256;
+// Below this many elements in the first two dimensions, the longest other one gives the rows.
+inline constexpr int64_t kSmallPlane = 128;
 
 // Work is counted in bytes moved within the second-level cache. This much takes about as long as
 // starting and joining a thread that is awake.
-inline constexpr int64_t kWorkPerThread = 192 << 10;
+inline constexpr int64_t kWorkPerThread = 288 << 10;
 inline constexpr int64_t kWorkOfStridedElement = 16;
 
 // For each byte of a result.
