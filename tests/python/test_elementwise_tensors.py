@@ -77,6 +77,9 @@ def test_vmap_and_compile(name):
 def test_a_mapped_scalar_promotes_as_a_scalar():
     got = torch.vmap(partial(calipers.div, torch.ones(3)))(torch.tensor([2.0, 4.0]).double())
     assert_close(got, torch.tensor([[0.5] * 3, [0.25] * 3]))
+    floor = partial(calipers.div, torch.tensor([100], dtype=torch.int8), rounding_mode="floor")
+    got = torch.vmap(floor)(torch.tensor([7, 200]))
+    assert_close(got, torch.tensor([[14], [0]], dtype=torch.int8))
 
 
 def test_numbers_keep_their_digits():

@@ -57,11 +57,17 @@ def _div_vmap(
         for operand, rank, is_number in zip(operands, ranks, numbers, strict=True)
     ]
     dtype = torch.result_type(*seen)
+    fractional = dtype.is_floating_point or dtype.is_complex
     for i, dim in enumerate(dims[:2]):
-        if dim is not None:
-            operand = operands[i] if ranks[i] else operands[i].to(dtype)
-            operands[i] = mapped_first(operand, dim, info.batch_size, max(ranks))
-    return _ops.div(*operands, rounding, numbers), 0
+        if dim is None:
+            continue
+        operand = operands[i]
+        if ranks[i] == 0:  # Never rounded to 16 bits, and never wrapped.
+            least = torch.float32 if fractional else operand.dtype
+            operand = operand.to(torch.promote_types(dtype, least))
+        operands[i] = mapped_first(operand, dim, info.batch_size, max(ranks))
+    result = _ops.div(*operands, rounding, numbers)
+    return result.to(dtype) if fractional or rounding else result, 0
 
 
 @register_vmap("calipers::cast")
