@@ -11,8 +11,6 @@
 namespace calipers::adapter {
 namespace {
 
-using Needed = std::vector<bool>;
-
 Tensor RealIfInputIs(const Tensor& grad, const Tensor& input) {
   return grad.is_complex() && !input.is_complex() ? at::real(grad) : grad;
 }
@@ -21,7 +19,7 @@ Tensor RealIfInputIs(const Tensor& grad, const Tensor& input) {
 Derivatives DivDerivatives(bool rounds, at::ScalarType type) {
   return {.name = "CalipersDivBackward",
           .backward =
-              [=](const Tensors& saved, const Tensors& grads, const Needed& wanted) {
+              [=](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
                 const Tensor& a = saved[0];
                 const Tensor& b = saved[1];
                 Tensors result(2);
@@ -60,7 +58,7 @@ Tensor CastAutograd(const Tensor& x, at::ScalarType dtype, bool saturate) {
   Record({x}, {out},
          {.name = "CalipersCastBackward",
           .backward =
-              [=](const Tensors& /*saved*/, const Tensors& grads, const Needed& /*wanted*/) {
+              [=](const Tensors& /*saved*/, const Tensors& grads, const Wanted& /*wanted*/) {
                 return Tensors{Elementwise().cast.call(grads[0], source, false)};
               },
           .forward =
@@ -96,16 +94,16 @@ Tensor AcosBackwardAutograd(const Tensor& grad, const Tensor& x) {
   Record({grad, x}, {out},
          {.name = "CalipersAcosBackwardBackward",
           .backward =
-              [](const Tensors& saved, const Tensors& grads, const Needed& wanted) {
+              [](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
                 return Tensors{wanted[0] ? TimesSlope(grads[0], saved[1]) : Tensor(),
                                wanted[1] ? grads[0] * Curvature(saved[0], saved[1]) : Tensor()};
               },
           .forward =
               [](const Tensors& saved, const Tensors& tangents) {
-                if (!tangents[1].defined()) return Tensors{TimesSlope(tangents[0], saved[1])};
-                const Tensor bent = tangents[1] * Curvature(saved[0], saved[1]);
-                return Tensors{tangents[0].defined() ? bent + TimesSlope(tangents[0], saved[1])
-                                                     : bent};
+                const Tensor& point = saved[1];
+                return Tensors{SumOfDefined(
+                    tangents[0].defined() ? TimesSlope(tangents[0], point) : Tensor(),
+                    tangents[1].defined() ? tangents[1] * Curvature(saved[0], point) : Tensor())};
               }});
   return out;
 }
@@ -116,7 +114,7 @@ void RecordAcos(const Tensor& x, const Tensor& out) {
   static const Derivatives derivatives = {
       .name = "CalipersAcosBackward",
       .backward = [](const Tensors& saved, const Tensors& grads,
-                     const Needed& /*wanted*/) { return Tensors{TimesSlope(grads[0], saved[0])}; },
+                     const Wanted& /*wanted*/) { return Tensors{TimesSlope(grads[0], saved[0])}; },
       .forward =
           [](const Tensors& saved, const Tensors& tangents) {
             return Tensors{TimesSlope(tangents[0], saved[0])};

@@ -7,7 +7,15 @@ from contextlib import contextmanager
 
 # What enable() can reroute. Each name includes the operator's gradient.
 OPERATORS = ("cdist", "pdist", "div", "cast", "acos")
-_COUNTED = (*OPERATORS, "cdist_backward", "pdist_backward", "knn", "chamfer", "knn_backward", "acos_backward")
+_COUNTED = (
+    *OPERATORS,
+    "cdist_backward",
+    "pdist_backward",
+    "knn",
+    "chamfer",
+    "knn_backward",
+    "acos_backward",
+)
 
 _lock = threading.Lock()
 _active: frozenset[str] = frozenset()

@@ -15,8 +15,11 @@ HWY_INLINE hn::Vec<D> LoadWidened(D /*d*/, const Stored* from, Count count) {
   const auto stored = LoadUpTo(hn::Rebind<Stored, D>(), from, count);
   if constexpr (std::is_same_v<Stored, hn::TFromD<D>>) {
     return stored;
+  } else if constexpr (std::is_same_v<Stored, float>) {
+    return math::As<double>(stored);
   } else {
-    return HalfFormat<Stored>::Decode(hn::BitCast(hn::Rebind<uint16_t, D>(), stored));
+    return math::As<hn::TFromD<D>>(
+        HalfFormat<Stored>::Decode(hn::BitCast(hn::Rebind<uint16_t, D>(), stored)));
   }
 }
 

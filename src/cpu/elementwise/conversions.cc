@@ -74,26 +74,28 @@ void ToComplex(const void* from, const void* /*unused*/, void* to, int64_t size)
 }
 
 // Null if the pair needs two steps.
+template <class From, class To>
+Loop LoopBetween() {
+  if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
+    // Integers wrap, so a sign matters only to the source, and only if that is extended.
+    using Source = std::conditional_t<sizeof(From) < sizeof(To), From, std::make_signed_t<From>>;
+    if constexpr (sizeof(From) == sizeof(To)) {
+      return OnRows<Copy<sizeof(To)>>;
+    } else {
+      return OnRows<Convert<Source, std::make_signed_t<To>>>;
+    }
+  } else if constexpr (!std::is_same_v<From, To> && (kIsHub<From> || kIsHub<To>)) {
+    return OnRows<Convert<From, To>>;
+  } else {
+    return nullptr;
+  }
+}
+
 Loop DirectLoop(DType from, DType to) {
   const auto [lower, higher] = std::minmax(from, to);
   if (lower == DType::kBool && IsInteger(higher) && SizeOf(higher) == 1) return OnRows<NonZero>;
   return math::WithElement(from, [&]<class From>(From) {
-    return math::WithElement(to, []<class To>(To) -> Loop {
-      if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
-        // Integers wrap, so a sign matters only to the source, and only if that is extended.
-        using Source =
-            std::conditional_t<sizeof(From) < sizeof(To), From, std::make_signed_t<From>>;
-        if constexpr (sizeof(From) == sizeof(To)) {
-          return OnRows<Copy<sizeof(To)>>;
-        } else {
-          return OnRows<Convert<Source, std::make_signed_t<To>>>;
-        }
-      } else if constexpr (!std::is_same_v<From, To> && (kIsHub<From> || kIsHub<To>)) {
-        return OnRows<Convert<From, To>>;
-      } else {
-        return nullptr;
-      }
-    });
+    return math::WithElement(to, []<class To>(To) { return LoopBetween<From, To>(); });
   });
 }
 
