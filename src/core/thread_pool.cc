@@ -35,9 +35,11 @@ class Pool {
     Grow(count - 1);
     task_ = task;
     argument_ = argument;
-    unfinished_ = count;
-    unclaimed_ = count;
+    // The caller keeps index 0: only it can poll for an interrupt, so it must not be left idle.
+    unfinished_ = count - 1;
+    unclaimed_ = count - 1;
     unclaimed_.notify_all();
+    task(argument, 0);
     Work();
     Await(unfinished_, [](int left) { return left == 0; });
     busy_ = false;
@@ -64,7 +66,7 @@ class Pool {
   void Work() {
     for (int left = unclaimed_.load(); left > 0;) {
       if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-      task_(argument_, left - 1);
+      task_(argument_, left);
       if (--unfinished_ == 0) unfinished_.notify_all();
       left = unclaimed_.load();
     }
@@ -100,7 +102,7 @@ int DefaultThreads() { return default_threads; }
 void SetDefaultThreads(int threads) { default_threads = threads == 0 ? UsableCores() : threads; }
 
 void PoolParallelFor(void* /*host*/, int64_t count, Task task, void* argument) {
-  if (pool.TryRun(static_cast<int>(count), task, argument)) return;
+  if (count > 0 && pool.TryRun(static_cast<int>(count), task, argument)) return;
   for (int64_t index = 0; index < count; ++index) task(argument, index);
 }
 
