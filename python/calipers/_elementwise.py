@@ -24,11 +24,11 @@ _NUMBERS = (bool, int, float, complex)
 
 
 @overload
-def div(  # type: ignore[overload-overlap]
+def div(
     a: Tensor, b: Tensor | complex, *, rounding_mode: Rounding = ..., out: Tensor | None = ...
 ) -> Tensor: ...
 @overload
-def div(  # type: ignore[overload-overlap]
+def div(
     a: complex, b: Tensor, *, rounding_mode: Rounding = ..., out: Tensor | None = ...
 ) -> Tensor: ...
 @overload
@@ -77,7 +77,7 @@ def cast(x: Any, dtype: Any, *, saturate: bool = False, out: Any = None) -> Any:
 
 
 @overload
-def acos(x: Tensor, *, out: Tensor | None = ...) -> Tensor: ...  # type: ignore[overload-overlap]
+def acos(x: Tensor, *, out: Tensor | None = ...) -> Tensor: ...
 @overload
 def acos(x: ArrayLike, *, out: Array | None = ...) -> Array: ...
 def acos(x: Any, *, out: Any = None) -> Any:
@@ -93,9 +93,7 @@ def acos(x: Any, *, out: Any = None) -> Any:
 
 
 @overload
-def acos_backward(  # type: ignore[overload-overlap]
-    grad: Tensor, x: Tensor, *, out: Tensor | None = ...
-) -> Tensor: ...
+def acos_backward(grad: Tensor, x: Tensor, *, out: Tensor | None = ...) -> Tensor: ...
 @overload
 def acos_backward(grad: ArrayLike, x: ArrayLike, *, out: Array | None = ...) -> Array: ...
 def acos_backward(grad: Any, x: Any, *, out: Any = None) -> Any:
