@@ -38,9 +38,9 @@ struct Pairs {
 
   MatrixLayout x, y;
 
-  int64_t batches() const { return shared_batches * x_batches * y_batches; }
+  constexpr int64_t batches() const { return shared_batches * x_batches * y_batches; }
 
-  int64_t BatchOffset(const MatrixLayout& layout, int64_t batch) const {
+  constexpr int64_t BatchOffset(const MatrixLayout& layout, int64_t batch) const {
     int64_t offset = 0;
     for (int i = batch_shape.rank() - 1; i > 0; --i) {
       offset += batch % batch_shape[i] * layout.batch_strides[i];
@@ -50,7 +50,7 @@ struct Pairs {
   }
 
   // Where pair (i, j) lies in a matrix of distances or of their gradients.
-  int64_t PairOffset(const MatrixLayout& layout, int64_t i, int64_t j) const {
+  constexpr int64_t PairOffset(const MatrixLayout& layout, int64_t i, int64_t j) const {
     if (pairing != Pairing::kCondensed) return i * layout.row_stride + j * layout.column_stride;
     return (i * (2 * n - i - 1) / 2 + j - i - 1) * layout.column_stride;
   }

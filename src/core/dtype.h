@@ -85,6 +85,19 @@ constexpr DType AccumulatorOf(DType dtype) {
   return dtype == DType::kFloat64 ? dtype : DType::kFloat32;
 }
 
+// Every real dtype widens exactly to one of five hubs.
+constexpr DType HubOf(DType dtype) {
+  if (SizeOf(dtype) == 8) return dtype;
+  if (dtype == DType::kUInt32) return DType::kInt64;
+  return IsInteger(dtype) || dtype == DType::kBool ? DType::kInt32 : DType::kFloat32;
+}
+
+// This hub also holds the target's ends, or an infinity would stop at the hub's.
+constexpr DType SaturationHubOf(DType from, DType to) {
+  const DType hub = HubOf(RealOf(from));
+  return hub == DType::kFloat32 && RealOf(to) == DType::kFloat64 ? DType::kFloat64 : hub;
+}
+
 inline std::ostream& operator<<(std::ostream& stream, DType dtype) {
   return stream << InfoOf(dtype).name;
 }

@@ -20,8 +20,8 @@ class Dims {
     for (int i = 0; i < rank; ++i) values_[i] = values[i];
   }
 
-  int rank() const { return rank_; }
-  int64_t operator[](int i) const { return values_[i]; }
+  constexpr int rank() const { return rank_; }
+  constexpr int64_t operator[](int i) const { return values_[i]; }
   int64_t& operator[](int i) { return values_[i]; }
   const int64_t* begin() const { return values_.data(); }
   const int64_t* end() const { return values_.data() + rank_; }

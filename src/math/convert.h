@@ -34,9 +34,14 @@ struct Storage<Element> {
 template <class Element>
 using StoredAs = typename Storage<Element>::Type;
 
+// The element types of HubOf.
+template <class T>
+inline constexpr bool kIsHub =
+    std::is_arithmetic_v<T> && sizeof(T) >= 4 && !std::is_same_v<T, uint32_t>;
+
 // Returns visit(Element()) for the element type of a dtype, or of a complex dtype's halves.
 template <class Visit>
-auto WithElement(DType dtype, const Visit& visit) {
+CALIPERS_INLINE auto WithElement(DType dtype, const Visit& visit) {
   switch (dtype) {
       // clang-format off
     case DType::kBool: return visit(Bool());

@@ -7,8 +7,7 @@
 
 #include <limits>
 
-#define CALIPERS_INLINE [[gnu::always_inline]] inline
-#define CALIPERS_INLINE_LAMBDA __attribute__((always_inline))
+#include "math/scalar.h"
 
 namespace calipers::math {
 

@@ -240,7 +240,7 @@ template <class T>
 struct AnyPower : MetricDefaults {
   static constexpr int kCost = 16;
 
-  explicit AnyPower(double p) : power(p), root(1 / p), power_less_one(p - 1) {}
+  CALIPERS_ANY_DEVICE explicit AnyPower(double p) : power(p), root(1 / p), power_less_one(p - 1) {}
 
   template <class V>
   CALIPERS_INLINE V Step(V sum, V diff) const {
@@ -289,7 +289,7 @@ CALIPERS_INLINE V ScaledStep(const Metric& metric, V sum, V diff, V scale) {
 
 // Calls visit with the struct of `formula`.
 template <class T, class Visit>
-auto VisitMetric(Formula formula, double p, const Visit& visit) {
+CALIPERS_INLINE auto VisitMetric(Formula formula, double p, const Visit& visit) {
   switch (formula) {
     case Formula::kCount:
       return visit(Count{});

@@ -42,7 +42,7 @@ CALIPERS_INLINE V Exp2NearZero(V f) {
 template <class T>
 class Power {
  public:
-  explicit Power(double p) : p_(static_cast<T>(p)) {
+  CALIPERS_ANY_DEVICE explicit Power(double p) : p_(static_cast<T>(p)) {
     constexpr int kExponentBits = std::is_same_v<T, float> ? 8 : 11;
     constexpr int kHeadBits = std::numeric_limits<T>::digits - kExponentBits;
     int exponent = 0;

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "core/backend.h"
 #include "core/interrupt.h"
 #include "core/kernel.h"
 #include "core/workspace.h"
@@ -55,11 +56,5 @@ class Crew {
   int workers_ = 1;
   int64_t scratch_size_ = 0;
 };
-
-template <template <class> class KernelIn, class Job>
-std::unique_ptr<Kernel> MakeInAccumulator(const Context& context, const Job& job) {
-  if (job.pairs.dtype == DType::kFloat64) return std::make_unique<KernelIn<double>>(context, job);
-  return std::make_unique<KernelIn<float>>(context, job);
-}
 
 }  // namespace calipers::cpu::CALIPERS_ISA

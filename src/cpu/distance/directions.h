@@ -3,33 +3,23 @@
 
 #include "core/workspace.h"
 #include "cpu/distance/single_pair.h"
+#include "math/cosine.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-// 1 / |row|, as two factors of which neither leaves the range.
-template <class T>
-struct UnitScale {
-  T power;  // Of two.
-  T factor;
-};
+using math::UnitPart;
+using math::UnitScale;
 
 template <class T>
 UnitScale<T> UnitScaleOf(const Matrix& row, int64_t depth);
-
-// A unit row in T, or what rounding took from it.
-enum class UnitPart : uint8_t { kRounded, kRemainder };
 
 // Maybe in place.
 template <class T>
 HWY_INLINE void Normalise(const T* values, int64_t depth, UnitScale<T> scale, T* unit,
                           UnitPart part = UnitPart::kRounded) {
   const Tag<T> d;
-  const Vec<T> factor = hn::Set(d, scale.factor);
   ForEachVector<T>(depth, [&](int64_t k, auto count) {
-    const Vec<T> value = LoadUpTo(d, values + k, count) * hn::Set(d, scale.power);
-    StoreUpTo(part == UnitPart::kRounded ? value * factor
-                                         : math::Lanes<Vec<T>>::ProductError(value, factor),
-              d, unit + k, count);
+    StoreUpTo(math::ToUnit(LoadUpTo(d, values + k, count), scale, part), d, unit + k, count);
   });
 }
 
@@ -51,7 +41,6 @@ class UnitScales {
   T* factors_;
 };
 
-// Accurate at any angle and scale, and exactly 0 for parallel rows.
 template <class T>
 double CosineDistance(const RowPair<T>& pair);
 

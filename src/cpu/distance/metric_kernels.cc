@@ -5,18 +5,12 @@
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
-// Below this p every power rounds to 1, and only the rescaled sum still sees the largest term.
-constexpr double kVanishingP = 0x1p-12;
-
-// Up to this distance, what a subnormal weight loses stays far below any normal gradient.
-constexpr double kDistanceOfHarmlessUnderflow = 1024;
-
 template <class T, class Metric>
 class KernelsOf final : public MetricKernels<T> {
  public:
   KernelsOf(const Metric& metric, double p, int64_t depth)
       : MetricKernels<T>({Metric::kCost, Metric::kAdditive, Metric::kNormalises,
-                          Metric::kDividesByDistance, LeastSum(p, depth)}),
+                          Metric::kDividesByDistance, math::LeastSum<T, Metric>(p, depth)}),
         metric_(metric),
         p_(p),
         least_sum_(static_cast<T>(this->traits().least_sum)) {}
@@ -67,8 +61,7 @@ class KernelsOf final : public MetricKernels<T> {
       if constexpr (Metric::kNormalises) return;  // Its single pairs are never in doubt.
       ForEachTrue(d, Doubtful(sum, hn::Set(d, least_sum_), lanes), [&](int lane) {
         const RescaledNorm<T> norm(first.From((n + lane) * x_step, rows[n + lane]), p_);
-        const double length = norm.largest * norm.factor;
-        distances[n + lane] = static_cast<T>(Metric::kDegree == 2 ? length * length : length);
+        distances[n + lane] = norm.Distance(Metric::kDegree);
       });
     });
   }
@@ -76,8 +69,6 @@ class KernelsOf final : public MetricKernels<T> {
   bool Weigh(const T* grad, const T* dist, int count, T least, T* weights,
              T* scales) const override {
     const Tag<T> d;
-    const Vec<T> zero = hn::Zero(d);
-    const Vec<T> largest = hn::Set(d, 1 / Limits::min());  // Its reciprocal is still normal.
     auto unsafe = hn::MaskFalse(d);
     ForEachVector<T>(count, [&](int64_t j, auto lanes) {
       const Vec<T> g = LoadUpTo(d, grad + j, lanes);
@@ -90,14 +81,8 @@ class KernelsOf final : public MetricKernels<T> {
         unsafe = hn::Or(unsafe, hn::And(near, hn::FirstN(d, lanes)));
       }
       if constexpr (Metric::kDividesByDistance) {
-        const auto tiny = hn::And(distance > zero, distance < hn::Set(d, least));
-        unsafe = hn::Or(unsafe, hn::Or(tiny, distance > largest));
-      }
-      if constexpr (std::is_same_v<Metric, math::Euclidean>) {
-        const Vec<T> size = hn::Abs(weight);
-        const auto lost = hn::And(hn::And(size < hn::Set(d, Limits::min()), g != zero),
-                                  distance > hn::Set(d, kDistanceOfHarmlessUnderflow));
-        unsafe = hn::Or(unsafe, hn::Or(lost, size > hn::Set(d, Limits::max())));
+        unsafe =
+            hn::Or(unsafe, math::IsUnsafeWeight<Metric>(g, distance, weight, hn::Set(d, least)));
       }
     });
     return hn::AllFalse(d, unsafe);
@@ -122,21 +107,10 @@ class KernelsOf final : public MetricKernels<T> {
   }
 
  private:
-  using Limits = std::numeric_limits<T>;
-
-  static double LeastSum(double p, int64_t depth) {
-    if constexpr (Metric::kNormalises) return Metric::template kLeastSum<T>;
-    if (!Metric::kSumLeavesRange) return 0;
-    if (p < kVanishingP) return Limits::infinity();
-    // Even if every term was flushed to zero, such a sum lost under one rounding.
-    return Limits::min() / Limits::epsilon() * 2 * static_cast<double>(std::max<int64_t>(depth, 1));
-  }
-
   static HWY_INLINE hn::Mask<Tag<T>> Doubtful(Vec<T> sum, Vec<T> least, int lanes) {
     const Tag<T> d;
     if constexpr (!Metric::kSumLeavesRange) return hn::MaskFalse(d);
-    return hn::AndNot(hn::And(sum >= least, sum <= hn::Set(d, Limits::max())),
-                      hn::FirstN(d, lanes));
+    return hn::AndNot(math::IsTrustedSum(sum, least), hn::FirstN(d, lanes));
   }
 
   // Calls body(sum_of), where sum_of(i, j) sums a pair counted from `first`.

@@ -5,12 +5,9 @@
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
-constexpr double kLeastNormalFloat16 = 0x1p-14;
-
 template <class T>
 Tiling RemeasuringTiling(const Pairs& pairs, int cost) {
-  const bool packs =
-      PairWeights<T>::Remeasures(pairs) && ChooseRoute<T>(pairs, cost) != Route::kPairs;
+  const bool packs = math::Remeasures(pairs) && ChooseRoute<T>(pairs, cost) != Route::kPairs;
   return {packs ? Route::kDirect : Route::kPairs, kGradientTile, kGradientTile, false};
 }
 
@@ -36,9 +33,7 @@ PairWeights<T>::PairWeights(const DistanceBackwardJob& job, const GradientKernel
     : job_(job),
       pairs_(job.pairs),
       kernels_(kernels),
-      least_distance_(pairs_.dtype == DType::kFloat16 && !Remeasures(pairs_)
-                          ? static_cast<T>(kLeastNormalFloat16)
-                          : std::numeric_limits<T>::min()),
+      least_distance_(math::LeastSavedDistance<T>(pairs_)),
       loop_(*kernels.usual, RemeasuringTiling<T>(pairs_, kernels.usual->traits().cost), pairs_,
             arena, interrupt),
       finisher_(*kernels.usual, loop_, pairs_.p, kGradientTile, arena),
@@ -102,7 +97,7 @@ Rows<T> PairWeights<T>::FetchGradients(const Pointers& data) {
 
 template <class T>
 Rows<T> PairWeights<T>::FetchDistances(const Pointers& data) {
-  if (!Remeasures(pairs_)) return FetchPairs(data, job_.dist, dist_);
+  if (!math::Remeasures(pairs_)) return FetchPairs(data, job_.dist, dist_);
   finisher_.Start(block_);
   loop_.Run(block_, *this);
   return {dist_, kGradientTile};
@@ -137,8 +132,7 @@ void PairWeights<T>::WeighRescaled(Rows<T> grad, Rows<T> dist) {
   for (int row = 0; row < block_.rows; ++row) {
     if (WeighRow(*kernels_.rescaled, row, grad[row], dist[row])) continue;
     for (int j = block_.FirstColumn(row + 1); j < block_.columns; ++j) {
-      const T distance = dist[row][j];
-      if (!std::isinf(distance) && !(distance > 0 && distance < least_distance_)) continue;
+      if (!math::IsOutOfRange(dist[row][j], least_distance_)) continue;
       const RescaledNorm<T> norm(loop_.Pair(block_.i + row, block_.j + j), pairs_.p);
       const auto [weight, scale] = norm.Weigh(grad[row][j], pairs_.p);
       weights_[row * kGradientTile + j] = weight;

@@ -23,10 +23,6 @@ struct WeighedTile {
 template <class T>
 class PairWeights final : Epilogue<T> {
  public:
-  // A distance rounded to 16 bits equals no coordinate's difference, and a large p magnifies its
-  // error, so most metrics measure the pairs again.
-  static bool Remeasures(const Pairs& pairs) { return pairs.dtype != kDTypeOf<T> && pairs.p > 2; }
-
   PairWeights(const DistanceBackwardJob& job, const GradientKernels<T>& kernels, Arena& arena,
               Interrupt& interrupt);
 

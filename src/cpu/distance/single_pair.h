@@ -6,7 +6,7 @@
 
 #include "cpu/distance/blocks.h"
 #include "cpu/distance/tuning.h"
-#include "math/metrics.h"
+#include "math/ranges.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -100,25 +100,6 @@ HWY_NOINLINE T SumPair(const Metric metric, const RowPair<T>& pair) {
   return hn::GetLane(total + error);
 }
 
-// A p-norm as the largest difference times a factor in [1, d^(1/p)], neither of which leaves the
-// range early.
-template <class T>
-struct RescaledNorm {
-  HWY_NOINLINE RescaledNorm(const RowPair<T>& pair, double p)
-      : largest(SumPair(math::Chebyshev{}, pair)) {
-    if (!(largest > 0 && largest <= std::numeric_limits<T>::max())) return;
-    const math::RescaledPower<T> terms{{}, math::Power<T>(p), largest};
-    factor = std::pow(double{SumPair(terms, pair)}, 1 / p);
-  }
-
-  // The gradient g (diff / D)^(p - 1) is g factor^(1 - p) (diff / largest)^(p - 1), which does not
-  // need D. This is the weight and scale that make math::AnyPower compute it.
-  math::PairWeight<T> Weigh(T grad, double p) const {
-    return {largest == 0 ? 0 : static_cast<T>(grad * std::pow(factor, 1 - p)), largest};
-  }
-
-  T largest;
-  double factor = 1;
-};
+using math::RescaledNorm;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,19 +1,9 @@
 #include "cpu/elementwise/arithmetic.h"
 
-#include "math/acos.h"
-#include "math/quotients.h"
+#include "math/operations.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 namespace {
-
-template <Operation kOperation, class V>
-HWY_INLINE V Evaluate(V a, V b) {
-  if constexpr (kOperation == Operation::kDivide) return a / b;
-  if constexpr (kOperation == Operation::kDivideTrunc) return math::TruncQuotient(a, b);
-  if constexpr (kOperation == Operation::kDivideFloor) return math::FloorQuotient(a, b);
-  if constexpr (kOperation == Operation::kAcos) return math::Acos(a);
-  if constexpr (kOperation == Operation::kAcosBackward) return math::AcosGradient(a, b);
-}
 
 template <Operation kOperation, class Element, bool kOneDivisor>
 void OnFloats(const void* a, const void* b, void* out, int64_t size) {
@@ -24,7 +14,7 @@ void OnFloats(const void* a, const void* b, void* out, int64_t size) {
     if constexpr (!kOneDivisor && kOperation != Operation::kAcos) {
       second = LoadElements<Element, T>(b, i, count);
     }
-    const Vec<T> result = Evaluate<kOperation>(LoadElements<Element, T>(a, i, count), second);
+    const Vec<T> result = math::Evaluate<kOperation>(LoadElements<Element, T>(a, i, count), second);
     StoreElements(math::Narrow<Element>(result), out, i, count);
   });
 }

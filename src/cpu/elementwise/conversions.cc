@@ -8,14 +8,7 @@
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 namespace {
 
-template <class T>
-constexpr bool kIsHub = std::is_arithmetic_v<T> && sizeof(T) >= 4 && !std::is_same_v<T, uint32_t>;
-
-DType HubOf(DType dtype) {
-  if (SizeOf(dtype) == 8) return dtype;
-  if (dtype == DType::kUInt32) return DType::kInt64;
-  return IsInteger(dtype) || dtype == DType::kBool ? DType::kInt32 : DType::kFloat32;
-}
+using math::kIsHub;
 
 template <class From, class To>
 void Convert(const void* from, const void* /*unused*/, void* to, int64_t size) {
@@ -138,9 +131,7 @@ void AppendCast(DType from, DType to, Chain& chain) {
 
 void AppendSaturatingCast(DType from, DType to, Chain& chain, Bounds& bounds) {
   from = AppendDropImaginary(from, to, chain);
-  // The hub must hold the target's ends, or an infinity would stop at the hub's.
-  DType hub = HubOf(RealOf(from));
-  if (hub == DType::kFloat32 && RealOf(to) == DType::kFloat64) hub = DType::kFloat64;
+  DType hub = SaturationHubOf(from, to);
   if (IsComplex(from)) hub = hub == DType::kFloat32 ? DType::kComplex64 : DType::kComplex128;
   AppendCast(from, hub, chain);
   math::WithElement(hub, [&]<class T>(T) {

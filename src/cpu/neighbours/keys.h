@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "cpu/simd.h"
+#include "math/ranges.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -20,11 +21,7 @@ HWY_INLINE Key<T> KeyOf(T value) {
   return hwy::BitCastScalar<Key<T>>(value);
 }
 
-// One key for all NaNs, so that they tie.
-template <class T>
-HWY_INLINE Key<T> OrderOf(T distance) {
-  return std::min<Key<T>>(KeyOf(distance), KeyOf(std::numeric_limits<T>::infinity()) + 1);
-}
+using math::OrderOf;
 
 template <class T>
 HWY_INLINE Vec<Key<T>> LoadKeys(const T* values) {

@@ -7,38 +7,11 @@
 #include <span>
 
 #include "core/neighbour_job.h"
+#include "core/point_set.h"
 #include "core/workspace.h"
 #include "cpu/distance/blocks.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
-
-// One of the two sets. Its points are numbered through its own batches.
-struct PointSet {
-  PointSet(const Pairs& pairs, bool of_x)
-      : is_x(of_x), rows(of_x ? pairs.m : pairs.n), pairs_(pairs) {}
-
-  int64_t points() const { return pairs_.shared_batches * own_batches() * rows; }
-
-  int64_t FirstPointOf(int64_t batch) const {
-    const int64_t both = pairs_.x_batches * pairs_.y_batches;
-    const int64_t own = is_x ? batch % both / pairs_.y_batches : batch % pairs_.y_batches;
-    return (batch / both * own_batches() + own) * rows;
-  }
-
-  // The first batch of the pairs that has one of the set's own batches.
-  int64_t BatchOf(int64_t own) const {
-    return own / own_batches() * pairs_.x_batches * pairs_.y_batches +
-           own % own_batches() * (is_x ? pairs_.y_batches : 1);
-  }
-
-  bool is_x;
-  int64_t rows;
-
- private:
-  int64_t own_batches() const { return is_x ? pairs_.x_batches : pairs_.y_batches; }
-
-  const Pairs& pairs_;
-};
 
 // Calls visit(batch)(pair, i, j) for each chosen pair in order, with j = -1 for a missing one.
 template <class Visit>
