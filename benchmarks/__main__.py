@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-import calipers
 import torch
+
+import calipers
 
 from . import distances, elementwise, neighbours
 from .harness import Case, report

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import calipers
 import numpy as np
 import scipy.spatial.distance
 import torch
 from sklearn.metrics import pairwise_distances
 from torch import Tensor
+
+import calipers
 
 from .harness import Case, Contender
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import calipers
 import numpy as np
 import torch
 from torch import Tensor
+
+import calipers
 
 from .harness import Case, Contender
 

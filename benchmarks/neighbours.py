@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import calipers
 import faiss
 import numpy as np
 import torch
 from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
+
+import calipers
 
 from .distances import CHECKED_ROWS, Shape, Workload
 from .harness import Case, Contender

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import calipers
 import torch
 from sklearn.datasets import load_digits
 from torch import Tensor
+
+import calipers
 
 STEPS = 60
 

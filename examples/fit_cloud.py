@@ -1,7 +1,8 @@
 """Moves the points of a sphere onto a torus, by gradient descent on the Chamfer loss."""
 
-import calipers
 import torch
+
+import calipers
 
 torch.manual_seed(0)
 around, across = 2 * torch.pi * torch.rand(2, 5000)

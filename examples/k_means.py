@@ -1,8 +1,9 @@
 """k-means on scikit-learn's digits, in NumPy. The assignment step is one `knn` call."""
 
-import calipers
 import numpy as np
 from sklearn.datasets import load_digits
+
+import calipers
 
 CLUSTERS = 20
 

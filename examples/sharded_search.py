@@ -3,10 +3,11 @@
 torchrun --standalone --nproc-per-node=2 examples/sharded_search.py
 """
 
-import calipers
-import calipers.distributed
 import torch
 import torch.distributed as dist
+
+import calipers
+import calipers.distributed
 
 
 def shard_of(rank: int) -> torch.Tensor:

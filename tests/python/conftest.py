@@ -1,5 +1,6 @@
-import calipers
 import pytest
+
+import calipers
 
 
 @pytest.fixture(params=calipers.instruction_sets())

@@ -1,10 +1,11 @@
 """The arc cosine and its gradient on NumPy arrays, on each instruction set."""
 
-import calipers
 import elementwise_reference as reference
 import numpy as np
 import pytest
 from elementwise_reference import FLOATS, assert_same, exact, ulps
+
+import calipers
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),

@@ -1,10 +1,11 @@
 """Casts of NumPy arrays, on each instruction set."""
 
-import calipers
 import elementwise_reference as reference
 import numpy as np
 import pytest
 from elementwise_reference import DTYPES, NARROW, assert_same
+
+import calipers
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),

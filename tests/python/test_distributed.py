@@ -3,11 +3,12 @@
 import math
 import os
 
-import calipers.distributed
 import numpy as np
 import pytest
 import torch
 from distance_reference import points
+
+import calipers.distributed
 
 
 def check_on_rank(rank, store):

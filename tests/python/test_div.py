@@ -3,11 +3,12 @@
 import math
 from fractions import Fraction
 
-import calipers
 import elementwise_reference as reference
 import numpy as np
 import pytest
 from elementwise_reference import COMPLEX, INTEGERS, assert_same, samples
+
+import calipers
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),

@@ -1,10 +1,11 @@
 """A result depends on the values alone, and bad arguments are refused."""
 
-import calipers
 import elementwise_reference as reference
 import numpy as np
 import pytest
 from elementwise_reference import assert_same
+
+import calipers
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

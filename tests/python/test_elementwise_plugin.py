@@ -4,12 +4,13 @@ import itertools
 import operator
 import random
 
-import calipers
 import pytest
 import torch
 from elementwise_reference import DTYPES
 from support import served
 from torch.testing import assert_close
+
+import calipers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(experimental|imaginary part|was resized)")
 

@@ -2,12 +2,13 @@
 
 from functools import partial
 
-import calipers
 import pytest
 import torch
 from support import served
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
+
+import calipers
 
 
 def leaf(*shape, dtype=torch.float64):

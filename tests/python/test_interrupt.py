@@ -2,10 +2,11 @@
 
 import signal
 
-import calipers
 import numpy as np
 import pytest
 import torch
+
+import calipers
 
 
 def endless(kind, *shape):

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import calipers
 import pytest
 import torch
 from distance_reference import (
@@ -14,6 +13,8 @@ from distance_reference import (
     points,
 )
 from support import served
+
+import calipers
 
 METRICS = ["sqeuclidean", "cosine"]
 

@@ -1,11 +1,12 @@
 import math
 
-import calipers
 import numpy as np
 import pytest
 import torch
 from distance_reference import FLOATS, assert_exact, exact_cdist, exact_metric, gradients, points
 from support import served
+
+import calipers
 
 
 def padded(clouds):

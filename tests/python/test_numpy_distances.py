@@ -2,7 +2,6 @@ import math
 import threading
 import tracemalloc
 
-import calipers
 import ml_dtypes
 import numpy as np
 import pytest
@@ -17,6 +16,8 @@ from distance_reference import (
     points,
 )
 from support import run_python
+
+import calipers
 
 X, Y = points(37, 21).numpy(), points(45, 21).numpy()
 

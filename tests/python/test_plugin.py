@@ -1,11 +1,12 @@
 """The switches, the counters and the fall-back."""
 
-import calipers
 import pytest
 import torch
 from distance_reference import assert_exact, exact_cdist, points
 from support import run_python, served
 from torch.testing._internal.two_tensor import TwoTensor
+
+import calipers
 
 FAR = 30000 + torch.arange(26.0)[:, None]
 

@@ -1,8 +1,9 @@
-import calipers.scipy
 import numpy as np
 import pytest
 from scipy.spatial import distance
 from support import run_python
+
+import calipers.scipy
 
 RANDOM = np.random.default_rng(0)
 X, Y, WEIGHTS = RANDOM.normal(size=(30, 9)), RANDOM.normal(size=(21, 9)), RANDOM.random(9)

@@ -2,7 +2,6 @@
 
 import math
 
-import calipers
 import pytest
 import torch
 from distance_reference import (
@@ -16,6 +15,8 @@ from distance_reference import (
     points,
 )
 from support import served
+
+import calipers
 
 pytestmark = pytest.mark.usefixtures("plugin")
 aten = torch.ops.aten

@@ -3,12 +3,13 @@
 import math
 from functools import partial
 
-import calipers
 import pytest
 import torch
 from distance_reference import assert_exact, exact_cdist, exact_pdist, gradients, points
 from support import served
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
+
+import calipers
 
 pytestmark = pytest.mark.usefixtures("plugin")
 
