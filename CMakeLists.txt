@@ -2,6 +2,9 @@ cmake_minimum_required(VERSION 3.25)
 project(calipers VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CALIPERS_TESTS "Build the C++ tests" OFF)
+option(CALIPERS_DISPATCH "Build kernels for each instruction set, not just the compiler's own" ON)
+option(CALIPERS_FUZZ "Build the fuzzer with the tests (needs Clang)" OFF)
+set(CALIPERS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -15,7 +18,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(cmake/Sanitize.cmake)
 add_subdirectory(src)
+include(cmake/Install.cmake)
 
 if(SKBUILD)
   add_subdirectory(bindings)

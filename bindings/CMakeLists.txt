@@ -1,5 +1,5 @@
-# The wheel: the library, the NumPy module, and the sources of the PyTorch adapter, which is compiled
-# on first use against the user's own torch.
+# What a wheel adds to the library: the NumPy module, and the sources of the PyTorch adapter, which
+# is compiled on first use against the user's own torch.
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
@@ -10,7 +10,5 @@ target_link_libraries(_native PRIVATE calipers)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 
-install(TARGETS _native LIBRARY DESTINATION calipers COMPONENT wheel)
-install(TARGETS calipers LIBRARY DESTINATION calipers/lib COMPONENT wheel NAMELINK_SKIP)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION calipers COMPONENT wheel)
-install(DIRECTORY torch/ DESTINATION calipers/adapter COMPONENT wheel)
+install(TARGETS _native LIBRARY DESTINATION calipers)
+install(DIRECTORY torch/ DESTINATION calipers/adapter)

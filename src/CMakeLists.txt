@@ -10,6 +10,7 @@ add_library(
   capi/distance.cc
   capi/elementwise.cc
   capi/library.cc
+  capi/log.cc
   capi/plan.cc
   capi/translate.cc
   core/elementwise_job.cc
@@ -32,6 +33,9 @@ target_include_directories(calipers PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_definitions(calipers PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(calipers PRIVATE Threads::Threads)
 set_target_properties(calipers PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+# nodelete: the pool's threads outlive a dlclose, so their code must too.
+target_link_options(calipers PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                    LINKER:-z,nodelete)
 
 set(kernel_sources
     cpu/backend.cc
@@ -62,7 +66,8 @@ function(add_instruction_set name)
 endfunction()
 
 add_instruction_set(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CALIPERS_DISPATCH AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(calipers PRIVATE CALIPERS_X86_DISPATCH)
   add_instruction_set(avx2 -march=x86-64-v3)
   add_instruction_set(avx512 -march=x86-64-v4)
 endif()

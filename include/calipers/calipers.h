@@ -15,7 +15,7 @@
 #ifdef __cplusplus
 extern "C" {
 /* In C any int may stand in an enum. This makes it so in C++, where we check the value. */
-#define CALIPERS_ENUM(name) enum name : int
+#define CALIPERS_ENUM(name) enum name : int /* NOLINT(performance-enum-size) */
 #else
 #define CALIPERS_ENUM(name) enum name
 #endif
@@ -121,14 +121,18 @@ CALIPERS_API void calipers_set_interrupt_check(int (*check)(void));
 
 CALIPERS_API const char* calipers_version(void);
 
+/* Non-zero if CALIPERS_LOG was set, and not to 0, when the library was loaded. Each calipers_run
+ * then prints a line on the standard error. */
+CALIPERS_API int calipers_logging(void);
+
 /* ---- Plans ---- */
 
 typedef struct calipers_plan calipers_plan;
 
 CALIPERS_API size_t calipers_plan_workspace_size(const calipers_plan* plan);
 
-/* `workspace` needs no alignment and lies on the tensors' device; `stream` is ignored on the CPU.
- */
+/* `workspace` needs no alignment, lies on the tensors' device and may not overlap them; `stream` is
+ * ignored on the CPU. */
 CALIPERS_API calipers_status calipers_run(const calipers_plan* plan, void* workspace, size_t bytes,
                                           void* stream);
 

@@ -1,5 +1,6 @@
 // The C API's second phase.
 
+#include "capi/log.h"
 #include "capi/translate.h"
 
 using calipers::capi::Dereference;
@@ -11,8 +12,11 @@ size_t calipers_plan_workspace_size(const calipers_plan* plan) {
 
 calipers_status calipers_run(const calipers_plan* plan, void* workspace, size_t bytes,
                              void* stream) {
-  return Guard(plan ? plan->name : "run",
-               [&] { Dereference(plan, "plan").plan.Run(workspace, bytes, stream); });
+  return Guard(plan ? plan->name : "run", [&] {
+    const calipers_plan& given = Dereference(plan, "plan");
+    if (calipers::capi::kLogging) return calipers::capi::RunAndLog(given, workspace, bytes, stream);
+    given.plan.Run(workspace, bytes, stream);
+  });
 }
 
 calipers_status calipers_plan_bind(calipers_plan* plan, void* const* data, size_t count) {

@@ -33,6 +33,8 @@ calipers_status RecordFailure(const char* name) noexcept {
     return Record(name, Status::kOutOfMemory, "out of memory");
   } catch (const std::exception& error) {
     return Record(name, Status::kInternalError, error.what());
+  } catch (...) {
+    return Record(name, Status::kInternalError, "the host's parallel_for threw");
   }
 }
 

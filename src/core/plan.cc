@@ -9,9 +9,8 @@ namespace calipers {
 Plan::Slot::Slot(const Tensor* given) {
   if (given == nullptr) return;
   tensor.name = given->name;
-  if (given->empty()) return;
   tensor.dtype = given->dtype;
-  end = SizeOf(given->dtype);
+  end = given->empty() ? 0 : SizeOf(given->dtype);
   for (int i = 0; i < given->rank(); ++i) {
     tensor.shape.Append(given->shape[i]);
     tensor.strides.Append(given->strides[i]);
@@ -47,7 +46,8 @@ int Plan::PlaceOf(const Tensor& tensor) const {
   return static_cast<int>(std::ranges::find_if(operands_, same) - operands_.begin());
 }
 
-void Plan::SetKernel(std::unique_ptr<Kernel> kernel) {
+void Plan::SetKernel(const char* backend, std::unique_ptr<Kernel> kernel) {
+  backend_ = backend;
   kernel_ = std::move(kernel);
   const int64_t bytes = kernel_->WorkspaceSize();
   workspace_size_ = bytes == 0 ? 0 : bytes + kWorkspaceAlignment - 1;
@@ -67,8 +67,30 @@ void Plan::Run(void* workspace, size_t bytes, void* stream) const {
           " bytes, but needs ", workspace_size_);
   Require(workspace != nullptr || workspace_size_ == 0, Status::kNullPointer, "workspace is null");
   if (!kernel_) return;
+  if (workspace_size_ > 0) CheckWorkspace(workspace);
   void* const aligned = std::align(kWorkspaceAlignment, 0, workspace, bytes);
   kernel_->Run(data_, static_cast<std::byte*>(aligned), stream);
+}
+
+std::ostream& operator<<(std::ostream& stream, const Plan& plan) {
+  for (const auto& [tensor, begin, end] : plan.operands_) {
+    if (*tensor.name) stream << tensor.name << '=' << tensor.dtype << tensor.shape << ' ';
+  }
+  stream << "-> " << plan.backend_;
+  const char* const route = plan.kernel_ ? plan.kernel_->RouteName() : nullptr;
+  return route ? stream << ", " << route : stream;
+}
+
+void Plan::CheckWorkspace(const void* workspace) const {
+  const auto bytes = static_cast<int64_t>(workspace_size_);
+  for (size_t i = 0; i < operands_.size(); ++i) {
+    const auto& [tensor, begin, end] = operands_[i];
+    const auto apart = static_cast<int64_t>(reinterpret_cast<uintptr_t>(workspace) -
+                                            reinterpret_cast<uintptr_t>(data_[i]));
+    if (apart >= end || apart <= begin - bytes) continue;
+    Require(!Overlap(tensor, Contiguous(Dims(&bytes, 1), DType::kUInt8, {}), apart),
+            Status::kOverlap, "the workspace overlaps ", tensor.name);
+  }
 }
 
 void Plan::CheckData(void* const* data) const {

@@ -24,28 +24,33 @@ class Plan {
   // The place of one of the plan's tensors among the kernel's pointers.
   int PlaceOf(const Tensor& tensor) const;
 
-  void SetKernel(std::unique_ptr<Kernel> kernel);
+  void SetKernel(const char* backend, std::unique_ptr<Kernel> kernel);
 
   size_t WorkspaceSize() const { return workspace_size_; }
   void Bind(std::span<void* const> data);
   void Run(void* workspace, size_t bytes, void* stream) const;
 
+  // Its tensors, back end and route.
+  friend std::ostream& operator<<(std::ostream& stream, const Plan& plan);
+
  private:
   struct Slot {
     explicit Slot(const Tensor* given);
 
-    Tensor tensor;  // Without its data.
+    Tensor tensor;  // Without its data, and without a name if it is left out.
     // Where its bytes begin and end, from its first element. Equal if it is left out or empty.
     int64_t begin = 0;
     int64_t end = 0;
   };
 
   void CheckData(void* const* data) const;
+  void CheckWorkspace(const void* workspace) const;
 
   std::vector<Slot> operands_;
   Pointers data_{};
   size_t first_output_;
   Aliasing aliasing_;
+  const char* backend_ = "nothing to do";
   std::unique_ptr<Kernel> kernel_;
   size_t workspace_size_ = 0;
 };

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <system_error>
 #include <thread>
 
 namespace calipers {
@@ -48,10 +47,11 @@ class Pool {
 
  private:
   void Grow(int helpers) {
-    try {
-      for (; helpers_ < helpers; ++helpers_) std::thread([this] { Serve(); }).detach();
-    } catch (const std::system_error&) {
-      return;  // The threads that exist take the other indices.
+    const auto serve = [](void* pool) -> void* { static_cast<Pool*>(pool)->Serve(); };
+    // Unlike std::thread this cannot throw. If it fails, the threads that exist take all indices.
+    for (pthread_t thread; helpers_ < helpers && pthread_create(&thread, nullptr, serve, this) == 0;
+         ++helpers_) {
+      pthread_detach(thread);
     }
   }
 

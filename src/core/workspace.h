@@ -21,6 +21,7 @@ class Arena {
   T* Take(int64_t count) {
     std::byte* const start = memory_ == nullptr ? nullptr : memory_ + used_;
     used_ += RoundUp(CheckedProduct(count, sizeof(T)), kWorkspaceAlignment);
+    Require(used_ < kMaxSize, Status::kBadShape, "the workspace is too large");
     return reinterpret_cast<T*>(start);
   }
 

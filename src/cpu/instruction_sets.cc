@@ -24,7 +24,7 @@ std::atomic<const Backend*> chosen = nullptr;
 }  // namespace
 
 std::span<const Backend* const> SupportedBackends() {
-#ifdef __x86_64__
+#ifdef CALIPERS_X86_DISPATCH
   static constexpr std::array kAll = {&avx512::kBackend, &avx2::kBackend, &baseline::kBackend};
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                         __builtin_cpu_supports("bmi2");

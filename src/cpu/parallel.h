@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <cstdint>
 
 #include "core/context.h"
@@ -13,10 +14,22 @@ namespace calipers::cpu {
 template <class Body>
 void RunWorkers(const Context& context, int workers, Body body) {
   if (workers == 1) return body(0);
+  // All take the caller's floating-point modes, so that one who flushes subnormals still gets the
+  // same bits on any number of threads.
+  struct Call {
+    Body& body;
+    femode_t modes;
+  } call = {body, {}};
+  fegetmode(&call.modes);
   const Task task = [](void* argument, int64_t worker) {
-    (*static_cast<Body*>(argument))(static_cast<int>(worker));
+    const Call& given = *static_cast<Call*>(argument);
+    femode_t own;
+    fegetmode(&own);
+    fesetmode(&given.modes);
+    given.body(static_cast<int>(worker));
+    fesetmode(&own);
   };
-  context.parallel_for(context.host, workers, task, &body);
+  context.parallel_for(context.host, workers, task, &call);
 }
 
 // Hands out task numbers in order, `grain` at a time.

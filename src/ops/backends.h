@@ -2,10 +2,19 @@
 #pragma once
 
 #include "core/backend.h"
+#include "core/plan.h"
 #include "core/tensor.h"
 
 namespace calipers {
 
 const Backend& BackendFor(const Device& device);
+
+// Gives the plan the kernel that the device's back end makes for the job.
+template <class Job>
+void SetKernel(Plan& plan, const Device& device, KernelMaker<Job> Backend::* make,
+               const Context& context, const Job& job) {
+  const Backend& backend = BackendFor(device);
+  plan.SetKernel(backend.name, (backend.*make)(context, job));
+}
 
 }  // namespace calipers

@@ -27,7 +27,7 @@ Plan PlanCdist(const Context& context, const Tensor& x, const Tensor* y, const T
   Plan plan = scales ? Plan({&x, y, scales}, {&out}) : Plan({&x, y}, {&out});
   const PairsBuilder builder = BuildPairs(plan, x, y, metric);
   const DistanceJob job = {builder.pairs(), builder.LayoutOf(out), builder.ScalesOf(scales)};
-  if (!out.empty()) plan.SetKernel(BackendFor(x.device).distance(context, job));
+  if (!out.empty()) SetKernel(plan, x.device, &Backend::distance, context, job);
   return plan;
 }
 
@@ -45,7 +45,7 @@ Plan PlanCdistBackward(const Context& context, const Tensor& grad, const Tensor&
   const DistanceBackwardJob job = {builder.pairs(), builder.LayoutOf(grad), builder.LayoutOf(dist),
                                    builder.LayoutIfWanted(grad_x), builder.LayoutIfWanted(grad_y)};
   if (job.grad_x || job.grad_y)
-    plan.SetKernel(BackendFor(x.device).distance_backward(context, job));
+    SetKernel(plan, x.device, &Backend::distance_backward, context, job);
   return plan;
 }
 

@@ -48,7 +48,7 @@ Plan PlanElementwise(const Context& context, Operation operation,
     if (is_input && input[i].by_value()) CopyValue(*tensors[i], job.result, job.operands[i]);
   }
   ArrangeDimensions(tensors.data(), job);
-  plan.SetKernel(BackendFor(out.device).elementwise(context, job));
+  SetKernel(plan, out.device, &Backend::elementwise, context, job);
   return plan;
 }
 

@@ -51,7 +51,7 @@ void SetSearch(Plan& plan, const Context& context, const PaddedSets& sets, const
                             LayOutLengths(builder, sets.y_lengths, of_x.values),
                             layout(of_x),
                             of_y ? std::optional(layout(*of_y)) : std::nullopt};
-  if (!of_x.values.empty()) plan.SetKernel(BackendFor(sets.x.device).neighbours(context, job));
+  if (!of_x.values.empty()) SetKernel(plan, sets.x.device, &Backend::neighbours, context, job);
 }
 
 }  // namespace
@@ -107,7 +107,7 @@ Plan PlanKnnBackward(const Context& context, const Tensor& x, const Tensor& y, c
                                     builder.LayoutIfWanted(grad_x),
                                     builder.LayoutIfWanted(grad_y)};
   if (job.grad_x || job.grad_y) {
-    plan.SetKernel(BackendFor(x.device).neighbours_backward(context, job));
+    SetKernel(plan, x.device, &Backend::neighbours_backward, context, job);
   }
   return plan;
 }

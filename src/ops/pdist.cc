@@ -19,7 +19,7 @@ Plan PlanPdist(const Context& context, const Tensor& x, const Tensor* scales, co
   Plan plan = scales ? Plan({&x, scales}, {&out}) : Plan({&x}, {&out});
   const PairsBuilder builder(plan, x, x, Pairing::kCondensed, metric);
   const DistanceJob job = {builder.pairs(), builder.LayoutOf(out, 1), builder.ScalesOf(scales)};
-  if (!out.empty()) plan.SetKernel(BackendFor(x.device).distance(context, job));
+  if (!out.empty()) SetKernel(plan, x.device, &Backend::distance, context, job);
   return plan;
 }
 
@@ -34,7 +34,7 @@ Plan PlanPdistBackward(const Context& context, const Tensor& grad, const Tensor&
   const DistanceBackwardJob job = {builder.pairs(), builder.LayoutOf(grad, 1),
                                    builder.LayoutOf(dist, 1), builder.LayoutIfWanted(&grad_x),
                                    std::nullopt};
-  if (job.grad_x) plan.SetKernel(BackendFor(x.device).distance_backward(context, job));
+  if (job.grad_x) SetKernel(plan, x.device, &Backend::distance_backward, context, job);
   return plan;
 }
 

@@ -9,6 +9,22 @@ endif()
 
 add_executable(calipers_tests c_api_test.cc distance_backward_test.cc distance_test.cc
                               elementwise_test.cc metrics_test.cc neighbours_test.cc)
-target_compile_options(calipers_tests PRIVATE -Wall -Wextra)
-target_link_libraries(calipers_tests PRIVATE calipers GTest::gtest_main)
-add_test(NAME calipers_tests COMMAND calipers_tests --gtest_brief=1)
+add_executable(calipers_stress stress_test.cc)
+if(CALIPERS_SANITIZE STREQUAL "thread")
+  target_compile_definitions(calipers_stress PRIVATE CALIPERS_THREAD_SANITIZER)
+endif()
+
+foreach(program calipers_tests calipers_stress)
+  target_compile_options(${program} PRIVATE -Wall -Wextra)
+  target_link_libraries(${program} PRIVATE calipers GTest::gtest_main)
+  add_test(NAME ${program} COMMAND ${program} --gtest_brief=1)
+endforeach()
+
+if(CALIPERS_FUZZ)
+  add_executable(calipers_fuzzer ../fuzz/c_api_fuzzer.cc)
+  # Its own loops are not worth counting, and its assertions must stay.
+  target_compile_options(calipers_fuzzer PRIVATE -Wall -Wextra -UNDEBUG
+                                                 -fno-sanitize-coverage=inline-8bit-counters,pc-table)
+  target_link_options(calipers_fuzzer PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(calipers_fuzzer PRIVATE calipers)
+endif()

@@ -105,6 +105,19 @@ TEST_F(CApi, RefusesAShortWorkspace) {
   EXPECT_TRUE(result_.SameBits(Array<float>({4, 5})));
 }
 
+TEST_F(CApi, RefusesAWorkspaceThatOverlapsATensor) {
+  const size_t bytes = Plan(calipers_plan_cdist, nullptr, &x_, &y_, metric_, &out_).WorkspaceSize();
+  const GuardedBuffer memory(bytes + 20 * sizeof(float));
+  auto* const workspace = static_cast<std::byte*>(memory.data());
+  out_.data = workspace + bytes;
+  calipers_plan* plan = nullptr;
+  ASSERT_EQ(calipers_plan_cdist(nullptr, &x_, &y_, metric_, &out_, &plan), CALIPERS_OK);
+  EXPECT_EQ(calipers_run(plan, workspace, bytes, nullptr), CALIPERS_OK);
+  EXPECT_EQ(calipers_run(plan, workspace + 1, bytes, nullptr), CALIPERS_OVERLAP);
+  EXPECT_STREQ(calipers_last_error(), "cdist: the workspace overlaps out");
+  calipers_plan_destroy(plan);
+}
+
 TEST_F(CApi, AnEmptyResultNeedsNoDataAndNoWorkspace) {
   x_.shape[0] = out_.shape[0] = 0;
   x_.data = out_.data = nullptr;
@@ -155,6 +168,14 @@ TEST(Context, TinyCallsUseNoThreads) {
   EXPECT_EQ(WorkersAskedFor(calipers_plan_cdist, x.get(), nullptr, Minkowski(2),
                             Array<float>({30, 30}).get()),
             1);
+}
+
+TEST(Context, NoExceptionOfTheHostCrossesTheBoundary) {
+  const auto x = Points<float>(600, 16, 1);
+  const Array<float> out({600, 600});
+  const calipers_context context = {[](void*, int64_t, calipers_task, void*) { throw 1; }, {}, 4};
+  EXPECT_THROW(Plan(calipers_plan_cdist, &context, x.get(), nullptr, kEuclidean, out.get()).Run(),
+               Error);
 }
 
 TEST(Workspace, BackwardNeedsNoMatrix) {

@@ -19,11 +19,6 @@ inline constexpr double kEveryKindOfP[] = {0, 0.3, 0.5, 1, 1.5, 1.7, 2, 2.5, 3, 
 template <class T>
 inline constexpr double kTolerance = sizeof(T) == 4 ? 1e-5 : 1e-13;
 
-inline calipers_metric Minkowski(double p) { return {CALIPERS_MINKOWSKI, p}; }
-
-inline constexpr calipers_metric kSquaredEuclidean = {CALIPERS_SQEUCLIDEAN, 2};
-inline constexpr calipers_metric kCosine = {CALIPERS_COSINE, 2};
-
 inline std::vector<calipers_metric> EveryKindOfMetric() {
   std::vector metrics = {kSquaredEuclidean, kCosine};
   for (const double p : kEveryKindOfP) metrics.push_back(Minkowski(p));

@@ -34,7 +34,7 @@ class Crew {
     scratch_size_ = BytesTakenBy([&](Arena& arena) { return make(arena, interrupt); });
   }
 
-  int64_t WorkspaceSize() const { return workers_ * scratch_size_; }
+  int64_t WorkspaceSize() const { return CheckedProduct(workers_, scratch_size_); }
 
   // Calls body(worker, task) for each task. Tasks start in order.
   template <class Make, class Body>

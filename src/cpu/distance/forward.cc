@@ -144,6 +144,7 @@ class DistanceKernel final : public Kernel {
   }
 
   int64_t WorkspaceSize() const override { return crew_.WorkspaceSize(); }
+  const char* RouteName() const override { return NameOf(tiling_.route); }
 
   void Run(const Pointers& data, std::byte* workspace, void* /*stream*/) const override {
     crew_.Run(workspace, WorkerMaker(),

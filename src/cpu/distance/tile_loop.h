@@ -18,6 +18,10 @@ enum class Route : uint8_t {
   kProduct,  // Packed panels, and the product form for the batches whose points allow it.
 };
 
+inline const char* NameOf(Route route) {
+  return route == Route::kPairs ? "pair by pair" : route == Route::kDirect ? "direct" : "product";
+}
+
 struct Tiling {
   Route route;
   int rows, columns;  // The largest block.

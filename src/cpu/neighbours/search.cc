@@ -157,6 +157,7 @@ class SearchKernel final : public Kernel {
   }
 
   int64_t WorkspaceSize() const override { return shared_size_ + crew_.WorkspaceSize(); }
+  const char* RouteName() const override { return NameOf(plan_.tiling.route); }
 
   void Run(const Pointers& data, std::byte* workspace, void* /*stream*/) const override {
     CheckLengths(data, job_.pairs, job_.x_lengths, job_.pairs.m, "x");

@@ -1,0 +1,29 @@
+#include "capi/log.h"
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+
+namespace calipers::capi {
+
+const bool kLogging = [] {
+  const char* const given = std::getenv("CALIPERS_LOG");
+  const std::string_view value = given ? given : "";
+  return !value.empty() && value != "0";
+}();
+
+void RunAndLog(const calipers_plan& plan, void* workspace, size_t bytes, void* stream) {
+  std::ostringstream call;
+  call << plan.plan;
+  const std::string description = call.str();
+  const auto start = std::chrono::steady_clock::now();
+  plan.plan.Run(workspace, bytes, stream);
+  const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
+  // One call, so that the lines of several threads do not mix.
+  std::fprintf(stderr, "calipers: %s %s, %.1f us\n", plan.name, description.c_str(), time.count());
+}
+
+}  // namespace calipers::capi
+
+int calipers_logging() { return calipers::capi::kLogging; }

@@ -1,0 +1,204 @@
+// Plans every operator on fuzzed descriptors, and runs the plans whose tensors have memory.
+//
+// Beside what the sanitizers see, it checks that a refusal has a message and no plan, that an
+// accepted output shares no byte with another tensor, and that a run changes only its outputs.
+
+#include <sanitizer/asan_interface.h>
+
+#include <cassert>
+#include <cmath>
+#include <memory>
+
+#include "operands.h"
+
+namespace calipers::fuzz {
+namespace {
+
+Shape With(Shape batch, const Shape& last) {
+  batch.insert(batch.end(), last.begin(), last.end());
+  return batch;
+}
+
+// A shape that broadcasts to the given one.
+Shape Narrowed(Operands& make, Shape shape) {
+  if (make.Below(3) == 0) return shape;
+  for (int64_t& size : shape) size = make.Below(2) ? 1 : size;
+  if (!shape.empty() && make.Below(2)) shape.erase(shape.begin());
+  return shape;
+}
+
+// The shape that an infer function gives, or else the fall-back.
+template <class Infer, class... Arguments>
+Shape Inferred(const Shape& otherwise, Infer infer, Arguments... arguments) {
+  calipers_tensor out;
+  if (infer(arguments..., &out) != CALIPERS_OK) return otherwise;
+  return {out.shape, out.shape + out.rank};
+}
+
+calipers_status PlanElementwise(Operands& make, const calipers_context* context, int operation,
+                                calipers_plan** plan) {
+  const auto any_dtype = [&] { return make.Choice<calipers_dtype>(CALIPERS_FLOAT8_E5M2FNUZ + 1); };
+  const Shape shape = With(make.Batch(), Shape(make.Below(3), make.Size(70)));
+  const calipers_dtype dtype = any_dtype();
+  const auto real = make.Choice<calipers_dtype>(4, CALIPERS_FLOAT16);
+  const calipers_tensor* x = make.Input(operation == 0 ? Narrowed(make, shape) : shape, dtype);
+  if (operation == 0) {
+    const calipers_operand a = {x, make.Choice<calipers_operand_kind>(make.Rarely() ? 3 : 1)};
+    const auto kind = make.Choice<calipers_operand_kind>(3);
+    const calipers_operand b = {
+        make.Input(kind == CALIPERS_TENSOR ? Narrowed(make, shape) : Shape(), any_dtype()), kind};
+    const auto rounding = make.Choice<calipers_rounding>(3);
+    const calipers_tensor* out =
+        make.Output(Inferred(shape, calipers_infer_div, a, b, rounding, real), any_dtype());
+    // Planning reads a value, so the caller owes it memory.
+    for (const calipers_operand& operand : {a, b}) {
+      std::vector<int64_t> offsets;
+      if (operand.kind == CALIPERS_TENSOR || !operand.tensor || operand.tensor->rank != 0) continue;
+      if (!Operands::Locate(*operand.tensor, offsets)) return calipers_run(nullptr, nullptr, 0, {});
+      make.Fill(*operand.tensor, offsets);
+    }
+    return calipers_plan_div(context, a, b, rounding, real, out, plan);
+  }
+  if (operation == 1) {
+    return calipers_plan_cast(context, x, make.Below(2), make.Output(shape, any_dtype()), plan);
+  }
+  if (operation == 2) {
+    return calipers_plan_acos(context, x, real, make.Output(shape, any_dtype()), plan);
+  }
+  const calipers_tensor* grad = make.Input(shape, dtype);
+  return calipers_plan_acos_backward(context, grad, x, make.Output(shape, dtype), plan);
+}
+
+calipers_status PlanPairs(Operands& make, const calipers_context* context, int operation,
+                          calipers_plan** plan) {
+  constexpr double kPs[] = {2, 1, 0, 0.5, 1.5, 2.5, 3, 4, 0.3, 7.3, INFINITY, NAN, -1, 1e9};
+  const double p = make.Rarely() ? std::exp2(make.Below(2200) - 1100) : kPs[make.Below(14)];
+  const calipers_metric metric = {make.Choice<calipers_metric_kind>(make.Below(2) ? 3 : 1), p};
+  const auto dtype = make.Choice<calipers_dtype>(4, CALIPERS_FLOAT16);
+  const Shape batch = make.Batch();
+  const int64_t m = make.Size(70);
+  const int64_t n = make.Below(4) == 0 ? m : make.Size(70);
+  const int64_t d = make.Size(make.Rarely() ? 600 : 40);
+  const Shape x_shape = With(Narrowed(make, batch), {m, d});
+  const Shape y_shape = With(Narrowed(make, batch), {n, d});
+  const calipers_tensor* x = make.Input(x_shape, dtype);
+  const calipers_tensor* y = operation < 3 ? nullptr : make.Input(y_shape, dtype);
+  const auto in = [&](const Shape& shape) { return make.Input(shape, dtype); };
+  const auto out = [&](const Shape& shape) { return make.Output(shape, dtype); };
+  const auto indices = [&](const Shape& shape) { return make.Output(shape, CALIPERS_INT64); };
+  const auto scales = [&] {
+    return make.Input({d}, dtype == CALIPERS_FLOAT64 ? dtype : CALIPERS_FLOAT32);
+  };
+  const auto lengths = [&] {
+    return make.Below(3) == 2 ? make.Input(Narrowed(make, batch), CALIPERS_INT64) : nullptr;
+  };
+  const auto found = [&](auto from, auto among, int64_t k) {
+    return Inferred({m, k}, calipers_infer_knn, from, among, k);
+  };
+  const Shape pairs = operation < 3 ? Inferred({m}, calipers_infer_pdist, x)
+                                    : Inferred({m, n}, calipers_infer_cdist, x, y);
+  const Shape nearest = found(x, y, operation == 7 ? 1 : make.Size(20));
+  switch (operation) {
+    case 0:
+      return calipers_plan_pdist(context, x, metric, out(pairs), plan);
+    case 1:
+      return calipers_plan_scaled_pdist(context, x, scales(), metric, out(pairs), plan);
+    case 2:
+      return calipers_plan_pdist_backward(context, in(pairs), x, metric, in(pairs), out(x_shape),
+                                          plan);
+    case 3:
+      return calipers_plan_cdist(context, x, y, metric, out(pairs), plan);
+    case 4:
+      return calipers_plan_scaled_cdist(context, x, y, scales(), metric, out(pairs), plan);
+    case 5:
+      return calipers_plan_cdist_backward(context, in(pairs), x, y, metric, in(pairs), out(x_shape),
+                                          out(y_shape), plan);
+    case 6:
+      return calipers_plan_knn(context, x, y, lengths(), lengths(), metric, make.Below(2),
+                               out(nearest), indices(nearest), plan);
+    case 7:
+      return calipers_plan_chamfer(context, x, y, lengths(), lengths(), metric, out(nearest),
+                                   indices(nearest), out(found(y, x, 1)), indices(found(y, x, 1)),
+                                   plan);
+    default:
+      return calipers_plan_knn_backward(context, in(nearest), x, y, metric,
+                                        make.Input(nearest, CALIPERS_INT64), out(x_shape),
+                                        out(y_shape), plan);
+  }
+}
+
+void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
+  const size_t needed = calipers_plan_workspace_size(plan);
+  assert(needed < size_t{1} << 62);
+  std::vector<std::vector<int64_t>> offsets;
+  for (const Operand& operand : make.all()) {
+    if (!Operands::Locate(operand.tensor, offsets.emplace_back())) return;
+  }
+  if (needed > size_t{1} << 24) return;
+
+  std::byte* const memory = Operands::Memory();
+  int64_t end = 0;
+  ASAN_POISON_MEMORY_REGION(memory, kMemorySize);
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    if (offsets[i].empty()) continue;
+    const auto [low, high] = std::ranges::minmax(offsets[i]);
+    const int64_t past = high + SizeOf(make.all()[i].tensor.dtype);
+    ASAN_UNPOISON_MEMORY_REGION(memory + low, past - low);
+    make.Fill(make.all()[i].tensor, offsets[i]);
+    end = std::max(end, past);
+  }
+  // Who owns each byte: 1 for an input, and 2 for an output.
+  std::vector<char> owners(end);
+  for (const bool outputs : {false, true}) {
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      if (make.all()[i].is_output != outputs) continue;
+      const int64_t size = SizeOf(make.all()[i].tensor.dtype);
+      for (const int64_t offset : offsets[i]) {
+        assert(!outputs || std::max(owners[offset], owners[offset + size - 1]) <= may_alias);
+        std::fill_n(&owners[offset], size, outputs ? 2 : 1);
+      }
+    }
+  }
+  const auto kept = [&](bool outputs_too) {
+    uint64_t hash = 0;
+    for (int64_t at = 0; at < end; ++at) {
+      if (owners[at] == 2 ? !outputs_too : __asan_address_is_poisoned(memory + at)) continue;
+      hash = hash * 31 + static_cast<uint64_t>(memory[at]);
+    }
+    return hash;
+  };
+
+  const bool is_short = needed > 0 && make.Rarely();
+  const size_t bytes = is_short ? needed - 1 - make.Below(64) : needed;
+  const size_t shift = make.Below(64);
+  const std::unique_ptr<std::byte[]> workspace(new std::byte[shift + bytes]);
+  const uint64_t before = kept(is_short);
+  const calipers_status status = calipers_run(plan, workspace.get() + shift, bytes, nullptr);
+  assert(is_short ? status == CALIPERS_WORKSPACE_TOO_SMALL
+                  : status == CALIPERS_OK || status == CALIPERS_BAD_VALUE ||
+                        status == CALIPERS_DIVISION_BY_ZERO);
+  assert(kept(is_short) == before);
+  ASAN_UNPOISON_MEMORY_REGION(memory, kMemorySize);
+}
+
+}  // namespace
+}  // namespace calipers::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace calipers::fuzz;
+  FuzzedDataProvider bytes(data, size);
+  Operands make(bytes);
+  const auto in_turn = [](void* /*host*/, int64_t count, calipers_task task, void* argument) {
+    while (count > 0) task(argument, --count);
+  };
+  const calipers_context context = {in_turn, nullptr, static_cast<int32_t>(make.Size(8))};
+  const int operation = make.Below(13);
+  calipers_plan* plan = nullptr;
+  const calipers_status status = operation < 4 ? PlanElementwise(make, &context, operation, &plan)
+                                               : PlanPairs(make, &context, operation - 4, &plan);
+  assert(status != CALIPERS_INTERNAL_ERROR && (status == CALIPERS_OK) == (plan != nullptr));
+  assert(status == CALIPERS_OK || std::strchr(calipers_last_error(), ':'));
+  if (plan) RunIfBacked(make, plan, operation < 4);
+  calipers_plan_destroy(plan);
+  return 0;
+}
