@@ -27,4 +27,6 @@ endif()
 
 add_library(calipers_highway INTERFACE)
 target_include_directories(calipers_highway SYSTEM INTERFACE ${highway_headers})
-target_compile_definitions(calipers_highway INTERFACE HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+# HWY_HEADER_ONLY: the assertions of debug and sanitizer builds would need its library too.
+target_compile_definitions(calipers_highway INTERFACE HWY_COMPILE_ONLY_STATIC HWY_HEADER_ONLY
+                                                      HWY_DISABLE_PCLMUL_AES)

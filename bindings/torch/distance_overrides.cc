@@ -25,21 +25,24 @@ void InstallPdist(torch::Library& aten);
 Feature cdist_feature("cdist", InstallCdist);
 Feature pdist_feature("pdist", InstallPdist);
 
+constexpr const char* kNotPoints =
+    "the points are not plain float tensors of up to 16 dimensions on a device with a back end";
+
 bool ArePoints(const Tensor& points) {
   const at::ScalarType type = points.scalar_type();
   return IsReroutable(points) &&
          (type == at::kFloat || type == at::kDouble || type == at::kHalf || type == at::kBFloat16);
 }
 
-// Stock lets dtypes differ if there is nothing to compute.
 bool ServesCdist(const Tensor& x, const Tensor& y, Counter& counter) {
-  return cdist_feature.enabled() && counter.Admit(ArePoints(x) && ArePoints(y) &&
-                                                  (x.scalar_type() == y.scalar_type() ||
-                                                   (x.sym_numel() != 0 && y.sym_numel() != 0)));
+  return cdist_feature.enabled() && counter.Admit(ArePoints(x) && ArePoints(y), kNotPoints, x, y) &&
+         counter.Admit(
+             x.scalar_type() == y.scalar_type() || (x.sym_numel() != 0 && y.sym_numel() != 0),
+             "only stock lets dtypes differ if there is nothing to compute", x, y);
 }
 
 bool ServesPdist(const Tensor& x, Counter& counter) {
-  if (!pdist_feature.enabled() || !counter.Admit(ArePoints(x))) return false;
+  if (!pdist_feature.enabled() || !counter.Admit(ArePoints(x), kNotPoints, x)) return false;
   TORCH_CHECK(x.dim() == 2, "pdist only supports 2D tensors, got: ", x.dim(), "D");
   return true;
 }

@@ -9,6 +9,7 @@
 #include <ATen/ops/acos_ops.h>
 #include <ATen/ops/div_cpu_dispatch.h>
 #include <ATen/ops/floor_divide_cpu_dispatch.h>
+#include <ATen/record_function.h>
 
 #include "autograd.h"
 #include "elementwise.h"
@@ -38,6 +39,9 @@ bool IsPlain(const Tensor& tensor) {
          IsSupported(tensor.scalar_type());
 }
 
+constexpr const char* kNotPlain =
+    "a tensor is a lazy view, or has over 16 dimensions or a dtype that calipers lacks";
+
 bool IsPlainOutput(const Tensor& out) { return !out.defined() || IsPlain(out); }
 
 // ---- Division ----
@@ -57,14 +61,17 @@ bool ServeDiv(const Tensor& a, const Tensor& b, Mode mode, Tensor& out) {
   const calipers_rounding rounding = !mode             ? CALIPERS_ROUND_NONE
                                      : mode == "floor" ? CALIPERS_ROUND_FLOOR
                                                        : CALIPERS_ROUND_TRUNC;
-  if (!div_calls.Admit((rounding != CALIPERS_ROUND_TRUNC || mode == "trunc") && IsPlain(a) &&
-                       IsPlain(b) && IsPlainOutput(out) && !MakesComplexHalf(a, b) &&
-                       !MakesComplexHalf(b, a))) {
+  if (!div_calls.Admit(rounding != CALIPERS_ROUND_TRUNC || mode == "trunc",
+                       "the rounding mode is unknown", a, b) ||
+      !div_calls.Admit(IsPlain(a) && IsPlain(b) && IsPlainOutput(out), kNotPlain, a, b) ||
+      !div_calls.Admit(!MakesComplexHalf(a, b) && !MakesComplexHalf(b, a),
+                       "the result is complex32", a, b)) {
     return false;
   }
+  RECORD_FUNCTION("calipers::div", std::vector<c10::IValue>({a, b}));
   const calipers_status status = TryDiv(OperandOf(a), OperandOf(b), rounding, out);
   if (status == CALIPERS_OVERFLOW) Check(status);  // Stock would wrap the scalar.
-  return div_calls.Admit(status == CALIPERS_OK);
+  return div_calls.AdmitPlanned(status, a, b);
 }
 
 template <class Stock>
@@ -112,7 +119,7 @@ void InstallDiv(torch::Library& aten) {
 // Older releases overflow to NaN in e4m3fn, and keep doing so.
 bool CastsAsStock(at::ScalarType type) {
   static const bool saturates = !c10::Float8_e4m3fn(1e6F).isnan();
-  return IsSupported(type) && (saturates || type != at::kFloat8_e4m3fn);
+  return saturates || type != at::kFloat8_e4m3fn;
 }
 
 Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
@@ -121,14 +128,19 @@ Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
                       std::optional<at::MemoryFormat> format) {
   const at::ScalarType type = dtype.value_or(x.scalar_type());
   if (!cast_feature.enabled() ||
-      !cast_calls.Admit(type != x.scalar_type() && (!device || device->is_cpu()) &&
-                        layout.value_or(at::kStrided) == at::kStrided &&
-                        !pin_memory.value_or(false) && IsPlain(x) && CastsAsStock(type))) {
+      !cast_calls.Admit(type != x.scalar_type(), "the dtype stays the same", x) ||
+      !cast_calls.Admit((!device || device->is_cpu()) &&
+                            layout.value_or(at::kStrided) == at::kStrided &&
+                            !pin_memory.value_or(false),
+                        "the copy goes to another device or layout, or to pinned memory", x) ||
+      !cast_calls.Admit(IsPlain(x) && IsSupported(type), kNotPlain, x) ||
+      !cast_calls.Admit(CastsAsStock(type), "this torch overflows e4m3fn to NaN", x)) {
     return at::native::_to_copy(x, dtype, layout, device, pin_memory, non_blocking, format);
   }
   if (x.is_complex() && !c10::isComplexType(type) && type != at::kBool) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
+  RECORD_FUNCTION("calipers::cast", std::vector<c10::IValue>({x}));
   const bool preserves = !format || format == at::MemoryFormat::Preserve;
   return CastKernel(
       x, type, false,
@@ -140,9 +152,13 @@ void InstallCast(torch::Library& aten) { aten.impl("_to_copy", DispatchKey::CPU,
 // ---- Arc cosine ----
 
 bool ServeAcos(const Tensor& x, Tensor& out) {
-  return acos_feature.enabled() &&
-         acos_calls.Admit(IsPlain(x) && !x.is_complex() && IsPlainOutput(out) &&
-                          TryAcos(x, out) == CALIPERS_OK);
+  if (!acos_feature.enabled() ||
+      !acos_calls.Admit(IsPlain(x) && IsPlainOutput(out), kNotPlain, x) ||
+      !acos_calls.Admit(!x.is_complex(), "it is complex", x)) {
+    return false;
+  }
+  RECORD_FUNCTION("calipers::acos", std::vector<c10::IValue>({x}));
+  return acos_calls.AdmitPlanned(TryAcos(x, out), x);
 }
 
 const StockKernel& StockAcosAutograd() {

@@ -2,7 +2,9 @@
 
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 
+#include <cstdio>
 #include <map>
+#include <sstream>
 
 #include "call.h"
 
@@ -20,6 +22,16 @@ class IgnoreWarnings : public c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
 };
 
+[[gnu::cold]] void LogFallBack(const char* name, const char* reason, Inputs inputs) {
+  std::ostringstream call;
+  for (const Tensor* input : inputs) {
+    call << ' ' << input->scalar_type();
+    if (!input->is_nested()) call << input->sym_sizes();
+    if (!input->is_cpu()) call << " on " << input->device();
+  }
+  std::fprintf(stderr, "calipers: %s%s -> PyTorch, %s\n", name, call.str().c_str(), reason);
+}
+
 void SwitchFeature(const std::string& name, bool on) { Registry<Feature>().at(name)->Switch(on); }
 
 c10::Dict<std::string, std::vector<int64_t>> ReadCounters() {
@@ -30,7 +42,12 @@ c10::Dict<std::string, std::vector<int64_t>> ReadCounters() {
 
 }  // namespace
 
-Counter::Counter(const char* name) { Registry<Counter>()[name] = this; }
+Counter::Counter(const char* name) : name_(name) { Registry<Counter>()[name] = this; }
+
+void Counter::FellBack(const char* reason, Inputs inputs) {
+  fell_back_.fetch_add(1, std::memory_order_relaxed);
+  if (calipers_logging()) LogFallBack(name_, reason, inputs);
+}
 
 Feature::Feature(const char* name, void (*install)(torch::Library&)) : install_(install) {
   Registry<Feature>()[name] = this;

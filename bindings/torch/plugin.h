@@ -11,6 +11,9 @@
 #include <atomic>
 #include <mutex>
 
+#include "calipers/calipers.h"
+#include "layout.h"
+
 namespace calipers::adapter {
 
 // One row of calipers.stats(). Define it at namespace scope.
@@ -20,15 +23,25 @@ class Counter {
 
   void Served() { served_.fetch_add(1, std::memory_order_relaxed); }
 
-  // Counts a call that goes to stock. Returns `servable`.
-  bool Admit(bool servable) {
-    if (!servable) fell_back_.fetch_add(1, std::memory_order_relaxed);
+  // Returns `servable`. If it is false, counts a call that goes to stock, and logs the reason.
+  template <class... Tensors>
+  bool Admit(bool servable, const char* otherwise, const Tensors&... inputs) {
+    if (!servable) FellBack(otherwise, {&inputs...});
     return servable;
+  }
+
+  // The same for the library's own verdict.
+  template <class... Tensors>
+  bool AdmitPlanned(calipers_status status, const Tensors&... inputs) {
+    return status == CALIPERS_OK || Admit(false, calipers_last_error(), inputs...);
   }
 
   std::vector<int64_t> Read() const { return {served_, fell_back_}; }
 
  private:
+  void FellBack(const char* reason, Inputs inputs);
+
+  const char* name_;
   std::atomic<int64_t> served_ = 0;
   std::atomic<int64_t> fell_back_ = 0;
 };

@@ -1,10 +1,15 @@
 """What the Python tests share."""
 
+import os
 import subprocess
 import sys
+import textwrap
 from contextlib import contextmanager
+from pathlib import Path
 
 import calipers
+
+ROOT = Path(__file__).parents[2]
 
 
 @contextmanager
@@ -18,10 +23,19 @@ def served(*operators):
         assert after[name]["fell_back"] == before[name]["fell_back"], f"{name} fell back"
 
 
-def run_python(code, **options):
-    """Runs code in a fresh interpreter, and returns the finished process."""
+def environment(**variables):
+    return {**os.environ, **{name: str(value) for name, value in variables.items()}}
+
+
+def run(*command, cwd=None, **variables):
+    """Runs a command that must succeed, with more environment variables."""
     result = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, timeout=300, **options
+        command, capture_output=True, text=True, timeout=600, cwd=cwd, env=environment(**variables)
     )
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result
+
+
+def run_python(code, **options):
+    """Runs code in a fresh interpreter, and returns the finished process."""
+    return run(sys.executable, "-c", textwrap.dedent(code), **options)

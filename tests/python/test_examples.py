@@ -1,18 +1,13 @@
-import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from support import ROOT, run
+
+EXAMPLES = ROOT / "examples"
 
 
 def output_of(*arguments):
-    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, check=True, env=environment
-    ).stdout
+    return run(sys.executable, *arguments, GLOO_SOCKET_IFNAME="lo").stdout
 
 
 def test_k_means_sorts_the_digits():

@@ -7,18 +7,19 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import torch
 
-from .. import _native
+from .._installation import ADAPTER_SOURCES, HEADERS, LIBRARIES
 
 OLDEST_TORCH = "2.11"
 
-# Not this file's folder, which an editable install leaves in the checkout.
-_INSTALLED = Path(_native.__file__).parent
-_SOURCES = _INSTALLED / "adapter"
-_HEADERS = _INSTALLED / "include"
+_WHAT_TO_INSTALL = (
+    "Install a C++20 compiler (GCC 12 or later) and Python's headers (on Debian or Ubuntu: "
+    "apt install g++ python3-dev), or name a compiler in CXX."
+)
 
 
 def adapter_library() -> Path:
@@ -26,17 +27,35 @@ def adapter_library() -> Path:
     if torch.__version__ < OLDEST_TORCH:
         raise ImportError(f"calipers needs torch {OLDEST_TORCH} or later, not {torch.__version__}")
     library = _cache_folder() / f"adapter-torch{torch.__version__}-{_fingerprint()}.so"
-    if not library.exists():
-        from filelock import FileLock
-
-        library.parent.mkdir(parents=True, exist_ok=True)
-        # A process that dies loses its lock, and a half-written file has another name.
-        with FileLock(library.with_suffix(".lock")):
-            if not library.exists():
-                partial = library.with_suffix(".partial")
-                _compile(partial)
-                partial.replace(library)
+    try:
+        if not library.exists():
+            _build_once(library)
+    except OSError as error:
+        raise ImportError(
+            f"calipers could not keep its PyTorch adapter in {library.parent}: {error}. "
+            "Name a writable folder in CALIPERS_CACHE_DIR."
+        ) from error
     return library
+
+
+def _build_once(library: Path) -> None:
+    from filelock import FileLock
+
+    library.parent.mkdir(parents=True, exist_ok=True)
+    # A process that is killed loses the lock, but its compiler may live on and write. So each
+    # attempt has a folder of its own, which the next one removes.
+    with FileLock(library.with_suffix(".lock")):
+        if library.exists():
+            return
+        prefix = f"{library.stem}.partial-"
+        for abandoned in library.parent.glob(f"{prefix}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=library.parent) as folder:
+            partial = Path(folder, library.name)
+            _compile(partial)
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())
+            partial.replace(library)
 
 
 def _cache_folder() -> Path:
@@ -50,7 +69,8 @@ def _fingerprint() -> str:
         f"{torch.version.git_version} {sysconfig.get_config_var('SOABI')}".encode()
     )
     for path in sorted(
-        [*_SOURCES.iterdir(), *_HEADERS.rglob("*.h"), Path(__file__)], key=lambda path: path.name
+        [*ADAPTER_SOURCES.iterdir(), *HEADERS.rglob("*.h"), Path(__file__)],
+        key=lambda path: path.name,
     ):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
@@ -61,28 +81,29 @@ def _compile(output: Path) -> None:
     if shutil.which(compiler[0]) is None:
         raise ImportError(
             f"calipers compiles its PyTorch adapter on first use, but found no {compiler[0]!r}. "
-            "Install a C++20 compiler and Python's headers (on Debian or Ubuntu: "
-            "apt install g++ python3-dev), or name a compiler in CXX."
+            + _WHAT_TO_INSTALL
         )
     print(
         f"calipers: compiling the adapter for torch {torch.__version__} (once, about a minute)",
         file=sys.stderr,
     )
     # One translation unit, because parsing PyTorch's headers takes most of the time.
-    unit = "".join(f"#include <{source.name}>\n" for source in sorted(_SOURCES.glob("*.cc")))
+    unit = "".join(f"#include <{source.name}>\n" for source in sorted(ADAPTER_SOURCES.glob("*.cc")))
     command = [*compiler, *compile_flags(), "-x", "c++", "-", *_link_flags(), "-o", str(output)]
-    result = subprocess.run(command, input=unit, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        command, input=unit, capture_output=True, text=True, errors="replace", check=False
+    )
     if result.returncode != 0:
         raise ImportError(
             f"calipers could not compile its PyTorch adapter:\n{shlex.join(command)}\n"
-            f"{result.stderr[:6000]}"
+            f"{result.stderr[:6000]}\n{_WHAT_TO_INSTALL}"
         )
 
 
 def compile_flags() -> list[str]:
     return [
         *("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden"),
-        *(f"-I{folder}" for folder in (_SOURCES, _HEADERS)),
+        *(f"-I{folder}" for folder in (ADAPTER_SOURCES, HEADERS)),
         f"-isystem{Path(torch.__file__).parent / 'include'}",
         f"-isystem{sysconfig.get_path('include')}",
     ]
@@ -92,5 +113,5 @@ def _link_flags() -> list[str]:
     # No run path: these libraries are loaded before the adapter, whichever environment it is in.
     return [
         *("-shared", f"-L{Path(torch.__file__).parent / 'lib'}", "-ltorch_cpu", "-lc10"),
-        *(f"-L{_INSTALLED / 'lib'}", "-l:libcalipers.so.0"),
+        *(f"-L{LIBRARIES}", "-l:libcalipers.so.0"),
     ]

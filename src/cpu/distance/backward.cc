@@ -27,8 +27,7 @@ class BackwardKernel final : public Kernel {
     // Columns are independent, but each group of them weighs the pairs again.
     const int64_t lanes = pairs.shared_batches * plan_.schedule.lanes();
     const int threads = WorkersFor(context, work, context.threads);
-    const bool splits =
-        lanes < int64_t{plan_.self() ? 4 : 2} * threads && !math::Remeasures(pairs);
+    const bool splits = lanes < int64_t{plan_.self() ? 4 : 2} * threads && !math::Remeasures(pairs);
     group_width_ = RoundUp(CeilDiv(pairs.d, splits ? threads : 1), 2 * kGradientWidth<T>);
     groups_ = CeilDiv(pairs.d, group_width_);
     tasks_per_round_ = lanes * groups_;
