@@ -76,6 +76,12 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
   pairs_.shared_batches = gather_axes(true, true);
   pairs_.x_batches = gather_axes(true, false);
   pairs_.y_batches = gather_axes(false, true);
+  // Broadcast points can promise more terms than any memory would, and kernels count in 64 bits.
+  int64_t terms = 1;
+  for (const int64_t size :
+       {pairs_.shared_batches, pairs_.x_batches, pairs_.y_batches, pairs_.m, pairs_.n, pairs_.d}) {
+    terms = CheckedProduct(terms, std::max<int64_t>(size, 1));
+  }
   pairs_.x = LayoutOf(x);
   pairs_.y = LayoutOf(y);
 }

@@ -178,6 +178,16 @@ TEST(Context, NoExceptionOfTheHostCrossesTheBoundary) {
                Error);
 }
 
+TEST(Sizes, MoreTermsThanFit64BitsAreRefused) {
+  const calipers_tensor x = Unbacked(1, int64_t{1} << 32, 1);
+  const calipers_tensor distances = Unbacked(2, x.shape[0], 1);
+  const calipers_tensor indices = Unbacked(3, x.shape[0], 1, CALIPERS_INT64);
+  calipers_plan* plan = nullptr;
+  EXPECT_EQ(calipers_plan_knn(nullptr, &x, &x, nullptr, nullptr, kEuclidean, 0, &distances,
+                              &indices, &plan),
+            CALIPERS_BAD_SHAPE);
+}
+
 TEST(Workspace, BackwardNeedsNoMatrix) {
   const int64_t n = 100000;
   const int64_t d = 64;

@@ -1,7 +1,8 @@
 // Plans every operator on fuzzed descriptors, and runs the plans whose tensors have memory.
 //
 // Beside what the sanitizers see, it checks that a refusal has a message and no plan, that an
-// accepted output shares no byte with another tensor, and that a run changes only its outputs.
+// accepted output shares no byte with another tensor, and that a run changes only its outputs, and
+// nothing if it fails.
 
 #include <sanitizer/asan_interface.h>
 
@@ -172,12 +173,13 @@ void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
   const size_t bytes = is_short ? needed - 1 - make.Below(64) : needed;
   const size_t shift = make.Below(64);
   const std::unique_ptr<std::byte[]> workspace(new std::byte[shift + bytes]);
-  const uint64_t before = kept(is_short);
+  const uint64_t everything = kept(true);
+  const uint64_t all_but_outputs = kept(false);
   const calipers_status status = calipers_run(plan, workspace.get() + shift, bytes, nullptr);
   assert(is_short ? status == CALIPERS_WORKSPACE_TOO_SMALL
                   : status == CALIPERS_OK || status == CALIPERS_BAD_VALUE ||
-                        status == CALIPERS_DIVISION_BY_ZERO);
-  assert(kept(is_short) == before);
+                        status == CALIPERS_DIVISION_BY_ZERO || status == CALIPERS_OVERFLOW);
+  assert(status == CALIPERS_OK ? kept(false) == all_but_outputs : kept(true) == everything);
   ASAN_UNPOISON_MEMORY_REGION(memory, kMemorySize);
 }
 
