@@ -106,17 +106,17 @@ void ReplaceComposite(torch::Library& aten, const char* name, Function function)
 
 void InstallCdist(torch::Library& aten) {
   StockEuclideanAutograd();
-  ReplaceComposite(aten, "cdist", CdistOverride<at::compositeimplicitautograd::cdist>);
-  aten.impl("_cdist_forward", DispatchKey::CPU, CdistOverride<at::cpu::_cdist_forward>);
-  aten.impl("_cdist_backward", DispatchKey::CPU, CdistBackwardOverride);
-  aten.impl("_euclidean_dist", DispatchKey::CPU, EuclideanOverride);
-  aten.impl("_euclidean_dist", DispatchKey::AutogradCPU, EuclideanAutogradOverride);
+  ReplaceComposite(aten, "cdist", TORCH_FN(CdistOverride<at::compositeimplicitautograd::cdist>));
+  aten.impl("_cdist_forward", DispatchKey::CPU, TORCH_FN(CdistOverride<at::cpu::_cdist_forward>));
+  aten.impl("_cdist_backward", DispatchKey::CPU, TORCH_FN(CdistBackwardOverride));
+  aten.impl("_euclidean_dist", DispatchKey::CPU, TORCH_FN(EuclideanOverride));
+  aten.impl("_euclidean_dist", DispatchKey::AutogradCPU, TORCH_FN(EuclideanAutogradOverride));
 }
 
 void InstallPdist(torch::Library& aten) {
-  ReplaceComposite(aten, "pdist", PdistOverride<at::compositeimplicitautograd::pdist>);
-  aten.impl("_pdist_forward", DispatchKey::CPU, PdistOverride<at::cpu::_pdist_forward>);
-  aten.impl("_pdist_backward", DispatchKey::CPU, PdistBackwardOverride);
+  ReplaceComposite(aten, "pdist", TORCH_FN(PdistOverride<at::compositeimplicitautograd::pdist>));
+  aten.impl("_pdist_forward", DispatchKey::CPU, TORCH_FN(PdistOverride<at::cpu::_pdist_forward>));
+  aten.impl("_pdist_backward", DispatchKey::CPU, TORCH_FN(PdistBackwardOverride));
 }
 
 }  // namespace

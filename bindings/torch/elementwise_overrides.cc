@@ -147,7 +147,9 @@ Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
       preserves ? Tensor() : Tensor(at::detail::empty_cpu(x.sizes(), type, false, format)));
 }
 
-void InstallCast(torch::Library& aten) { aten.impl("_to_copy", DispatchKey::CPU, ToCopyOverride); }
+void InstallCast(torch::Library& aten) {
+  aten.impl("_to_copy", DispatchKey::CPU, TORCH_FN(ToCopyOverride));
+}
 
 // ---- Arc cosine ----
 
@@ -183,7 +185,7 @@ Tensor AcosAutogradOverride(c10::DispatchKeySet keys, const Tensor& x) {
 
 void InstallAcos(torch::Library& aten) {
   StockAcosAutograd();
-  aten.impl("acos", DispatchKey::AutogradCPU, AcosAutogradOverride);
+  aten.impl("acos", DispatchKey::AutogradCPU, TORCH_FN(AcosAutogradOverride));
   aten.impl("acos", DispatchKey::CPU, [](const Tensor& x) {
     Tensor out;
     return ServeAcos(x, out) ? out : at::cpu::acos(x);

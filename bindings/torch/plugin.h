@@ -1,7 +1,9 @@
 // The plug-in's switches and counters, and the way to replace a stock kernel.
 //
 // Replacements are registered when their feature is first enabled, and stay: removing one while
-// another thread runs it is unsafe. Disabled, they call the stock kernel.
+// another thread runs it is unsafe. Disabled, they call the stock kernel. They hold no state, not
+// even a function pointer (hence TORCH_FN): PyTorch reads a kernel's code and state without a lock,
+// so a call during registration can get our code with stock's state.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,5 +1,6 @@
 """Turns the rerouting of unchanged torch code on and off, for all threads."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,10 @@ _COUNTED = (
 
 _lock = threading.Lock()
 _active: frozenset[str] = frozenset()
+# A child must not inherit a switch that is half done, nor the lock of a thread that it lacks.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def enable(operators: str | Iterable[str] | None = None) -> None:

@@ -23,6 +23,14 @@ def served(*operators):
         assert after[name]["fell_back"] == before[name]["fell_back"], f"{name} fell back"
 
 
+def outcome(call, *arguments, **options):
+    """The result, or the type of the error."""
+    try:
+        return call(*arguments, **options)
+    except (RuntimeError, TypeError) as error:
+        return type(error)
+
+
 def environment(**variables):
     return {**os.environ, **{name: str(value) for name, value in variables.items()}}
 
