@@ -1,5 +1,8 @@
 """References for the elementwise operators, in long double, which holds every dtype exactly."""
 
+import math
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 
@@ -108,3 +111,29 @@ def ulps(got, want):
     info = ml_dtypes.finfo(got.dtype)
     exponent = np.maximum(np.frexp(want)[1] - 1, info.minexp)
     return float((np.abs(exact(got) - want) / np.ldexp(1.0, exponent - info.nmant)).max())
+
+
+def integer_quotients(a, b, mode):
+    """By Python's integers, wrapped to the dtype."""
+    x, y = a.astype(object), b.astype(object)
+    q = x // y if mode == "floor" else abs(x) // abs(y) * np.where((x < 0) == (y < 0), 1, -1)
+    return (q % 2**64).astype(np.uint64).astype(np.result_type(a, b))
+
+
+def float_floor(a, b):
+    if b == 0 or not (math.isfinite(a) and math.isfinite(b)) or a == 0:
+        return np.floor_divide(a, b)
+    return np.longdouble(max(min(Fraction(a) // Fraction(b), 2**1100), -(2**1100))) + 0.0
+
+
+def scrambled(random, shape, dtype, broadcast):
+    """An array with its dimensions in any order, each with any step or broadcast."""
+    order = random.permutation(len(shape))
+    steps = random.choice([1, 1, 1, 2, -1, 3, *[0, 0] * broadcast], len(shape))
+    room = [max(abs(steps[d]) * shape[d], 1) for d in order]
+    base = np.resize(samples(dtype, 1009, random.integers(99)), room)
+    base[base == 0] = 1
+    base = base.transpose(np.argsort(order))
+    view = base[(*(slice(None, None, step or None) for step in steps), ...)]
+    view = view[(*map(slice, shape), ...)]
+    return np.broadcast_to(view, shape) if broadcast else view

@@ -1,12 +1,16 @@
 """Division of NumPy arrays, on each instruction set."""
 
-import math
-from fractions import Fraction
-
 import elementwise_reference as reference
 import numpy as np
 import pytest
-from elementwise_reference import COMPLEX, INTEGERS, assert_same, samples
+from elementwise_reference import (
+    COMPLEX,
+    INTEGERS,
+    assert_same,
+    float_floor,
+    integer_quotients,
+    samples,
+)
 
 import calipers
 
@@ -15,13 +19,6 @@ pytestmark = [
     pytest.mark.usefixtures("instruction_set"),
 ]
 MODES = ["trunc", "floor"]
-
-
-def integer_quotients(a, b, mode):
-    """By Python's integers, wrapped to the dtype."""
-    x, y = a.astype(object), b.astype(object)
-    q = x // y if mode == "floor" else abs(x) // abs(y) * np.where((x < 0) == (y < 0), 1, -1)
-    return (q % 2**64).astype(np.uint64).astype(np.result_type(a, b))
 
 
 def check_all_pairs(a, b, mode, want):
@@ -52,12 +49,6 @@ def test_integers_are_exact(dtype, mode):
         near = want * b[:, None] + np.array(step).astype(dtype)
         got = calipers.div(near, b[:, None], rounding_mode=mode)
         assert_same(got, integer_quotients(near, b[:, None], mode))
-
-
-def float_floor(a, b):
-    if b == 0 or not (math.isfinite(a) and math.isfinite(b)) or a == 0:
-        return np.floor_divide(a, b)
-    return np.longdouble(max(min(Fraction(a) // Fraction(b), 2**1100), -(2**1100))) + 0.0
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -1,9 +1,8 @@
 """A result depends on the values alone, and bad arguments are refused."""
 
-import elementwise_reference as reference
 import numpy as np
 import pytest
-from elementwise_reference import assert_same
+from elementwise_reference import assert_same, scrambled
 
 import calipers
 
@@ -24,19 +23,6 @@ CALLS = {
     "cast": ("uint8", "bool", lambda a, b, **out: calipers.cast(a, "float16", **out)),
     "copy": ("int16", "bool", lambda a, b, **out: calipers.cast(a, "int16", **out)),
 }
-
-
-def scrambled(random, shape, dtype, broadcast):
-    """An array with its dimensions in any order, each with any step or broadcast."""
-    order = random.permutation(len(shape))
-    steps = random.choice([1, 1, 1, 2, -1, 3, *[0, 0] * broadcast], len(shape))
-    room = [max(abs(steps[d]) * shape[d], 1) for d in order]
-    base = np.resize(reference.samples(dtype, 1009, random.integers(99)), room)
-    base[base == 0] = 1
-    base = base.transpose(np.argsort(order))
-    view = base[(*(slice(None, None, step or None) for step in steps), ...)]
-    view = view[(*map(slice, shape), ...)]
-    return np.broadcast_to(view, shape) if broadcast else view
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -7,7 +7,7 @@ import random
 import pytest
 import torch
 from elementwise_reference import DTYPES
-from support import served
+from support import outcome, served
 from torch.testing import assert_close
 
 import calipers
@@ -16,13 +16,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(experimental|imaginary part|w
 
 TYPES = [getattr(torch, name) for name in DTYPES]
 MODES = [None, "trunc", "floor"]
-
-
-def outcome(call, *arguments, **options):
-    try:
-        return call(*arguments, **options)
-    except (RuntimeError, TypeError) as error:
-        return type(error)
 
 
 def assert_as_stock(call, *names):
