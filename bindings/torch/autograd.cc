@@ -3,10 +3,12 @@
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
 
 namespace calipers::adapter {
 namespace {
 
+namespace compiled = torch::dynamo::autograd;
 using torch::autograd::Node;
 
 bool AnyDefined(const Tensors& tensors) {
@@ -20,12 +22,15 @@ bool IsDifferentiable(const at::Tensor& tensor) {
 class RuleNode final : public Node {
  public:
   explicit RuleNode(const Derivatives& derivatives)
-      : name_(derivatives.name), backward_(derivatives.backward) {}
+      : name_(derivatives.name), backward_(derivatives.backward), options_(derivatives.options) {}
 
-  void Save(const Tensors& tensors, bool are_outputs) {
-    for (const at::Tensor& tensor : tensors) {
-      saved_.emplace_back(tensor, are_outputs && IsDifferentiable(tensor));
-    }
+  void SaveInputs(const Tensors& inputs) {
+    for (const at::Tensor& input : inputs) saved_.emplace_back(input, false);
+    saved_inputs_ = inputs.size();
+  }
+
+  void SaveOutputs(const Tensors& outputs) {
+    for (const at::Tensor& output : outputs) saved_.emplace_back(output, IsDifferentiable(output));
   }
 
   std::string name() const override { return name_; }
@@ -35,20 +40,63 @@ class RuleNode final : public Node {
     for (auto& variable : saved_) variable.reset_data();
   }
 
+  // Compiled autograd's cache key.
+  void compiled_args(compiled::CompiledNodeArgs& key) const override {
+    key.collect(name());
+    for (const double option : options_) key.collect(option);
+    for (size_t i = 0; i < saved_.size(); ++i) key.collect(saved_[i], i >= saved_inputs_);
+  }
+
+  // Puts the rule into compiled autograd's graph, as a function of the saved tensors.
+  Tensors apply_with_saved(const Tensors& grads, compiled::SwapSavedVariables& swap) override {
+    swap.before(saved_);
+    compiled::PackedArgs packed;
+    packed.pack(Unpack());
+    const auto rule = [backward = backward_, wanted = WantedInputs()](
+                          const Tensors& given, const std::vector<c10::IValue>& arguments) {
+      if (IsIdle(given, wanted)) return Tensors(wanted.size());
+      return backward(compiled::PackedArgs(arguments).unpack<Tensors>(), given, wanted);
+    };
+    const auto& compiler = compiled::getPyCompilerInterface();
+    const std::string function = compiler->bind_function(
+        swap.get_py_compiler(), name_, rule, {compiled::IValuePacker<Tensors>::packed_type()},
+        /*is_custom_function=*/true, /*is_traceable=*/true);
+    using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
+    Tensors results = compiler->call_function(
+        swap.get_py_compiler(), "apply_functional", function, grads, packed.vec(),
+        compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+    swap.after(saved_);
+    return results;
+  }
+
  private:
-  Tensors apply(Tensors&& grads) override {
-    const std::lock_guard lock(mutex_);
-    std::vector<bool> wanted(num_outputs());
+  static bool IsIdle(const Tensors& grads, const Wanted& wanted) {
+    return !AnyDefined(grads) || std::ranges::count(wanted, true) == 0;
+  }
+
+  Wanted WantedInputs() const {
+    Wanted wanted(num_outputs());
     for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = task_should_compute_output(i);
-    if (!AnyDefined(grads) || std::ranges::count(wanted, true) == 0) return Tensors(wanted.size());
+    return wanted;
+  }
+
+  Tensors Unpack() {
     Tensors saved;
     for (const auto& variable : saved_) saved.push_back(variable.unpack(getptr()));
-    return backward_(saved, grads, wanted);
+    return saved;
+  }
+
+  Tensors apply(Tensors&& grads) override {
+    const std::lock_guard lock(mutex_);
+    const Wanted wanted = WantedInputs();
+    return IsIdle(grads, wanted) ? Tensors(wanted.size()) : backward_(Unpack(), grads, wanted);
   }
 
   const char* name_;
   decltype(Derivatives::backward) backward_;
+  decltype(Derivatives::options) options_;
   std::vector<torch::autograd::SavedVariable> saved_;
+  size_t saved_inputs_ = 0;
 };
 
 // Older releases hold nodes by shared_ptr, newer ones by intrusive_ptr.
@@ -91,14 +139,14 @@ void Record(const Tensors& inputs, const Tensors& outputs, const Derivatives& de
   if (torch::autograd::compute_requires_grad(inputs)) {
     holder = MakeNode(derivatives);
     holder->set_next_edges(torch::autograd::collect_next_edges(inputs));
-    if (derivatives.saves_inputs) static_cast<RuleNode&>(*holder).Save(inputs, false);
+    if (derivatives.saves_inputs) static_cast<RuleNode&>(*holder).SaveInputs(inputs);
     for (const at::Tensor& output : outputs) {
       torch::autograd::set_history(IsDifferentiable(output) ? output : at::Tensor(), holder);
     }
   }
   RecordTangents(inputs, outputs, derivatives);
   // Last, so that saved outputs carry their tangents.
-  if (holder && derivatives.saves_outputs) static_cast<RuleNode&>(*holder).Save(outputs, true);
+  if (holder && derivatives.saves_outputs) static_cast<RuleNode&>(*holder).SaveOutputs(outputs);
 }
 
 }  // namespace calipers::adapter

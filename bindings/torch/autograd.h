@@ -6,6 +6,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/GradMode.h>
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct Derivatives {
   std::function<Tensors(const Tensors& saved, const Tensors& grads, const Wanted& wanted)> backward;
   // One tangent for each output.
   std::function<Tensors(const Tensors& saved, const Tensors& tangents)> forward;
+  // All that `backward` captures. Compiled autograd reuses a rule with the same name and options.
+  std::array<double, 3> options = {};
   bool saves_inputs = true;
   bool saves_outputs = false;
 };

@@ -25,6 +25,7 @@ Tensor CdistAutograd(const Tensor& x, const OptionalTensor& optional_y, int64_t 
                 return Tensors{DistanceTangent(
                     {saved[0], saved[1], tangents[0], tangents[1], MetricOf(metric, p)})};
               },
+          .options = {static_cast<double>(metric), p},
           .saves_outputs = true});
   return dist;
 }
@@ -44,6 +45,7 @@ Tensor PdistAutograd(const Tensor& x, int64_t metric, double p) {
                 return Tensors{Condense(
                     DistanceTangent({saved[0], {}, tangents[0], {}, MetricOf(metric, p)}))};
               },
+          .options = {static_cast<double>(metric), p},
           .saves_outputs = true});
   return dist;
 }
@@ -85,7 +87,8 @@ Derivatives SecondDerivatives(calipers_metric metric, bool condensed) {
                 }
                 return Tensors{SumOfDefined(std::get<0>(linear), std::get<0>(bent)),
                                SumOfDefined(std::get<1>(linear), std::get<1>(bent))};
-              }};
+              },
+          .options = {static_cast<double>(metric.kind), metric.p, condensed ? 1.0 : 0.0}};
 }
 
 TensorPair CdistBackwardAutograd(const Tensor& grad, const Tensor& x,

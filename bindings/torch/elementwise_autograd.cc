@@ -40,7 +40,8 @@ Derivatives DivDerivatives(bool rounds, at::ScalarType type) {
                 if (tangents[0].defined()) change = change + tangents[0];
                 if (tangents[1].defined()) change = change - tangents[1] * quotient;
                 return Tensors{(change / b).to(type)};
-              }};
+              },
+          .options = {rounds ? 1.0 : 0.0}};
 }
 
 Tensor DivAutograd(const Tensor& a, const Tensor& b, int64_t rounding,
@@ -65,6 +66,7 @@ Tensor CastAutograd(const Tensor& x, at::ScalarType dtype, bool saturate) {
               [=](const Tensors& /*saved*/, const Tensors& tangents) {
                 return Tensors{Elementwise().cast.call(tangents[0], dtype, false)};
               },
+          .options = {static_cast<double>(source)},
           .saves_inputs = false});
   return out;
 }

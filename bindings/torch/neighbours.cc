@@ -156,6 +156,7 @@ Derivatives NeighbourDerivatives(const char* name, int64_t metric, double p) {
                 }
                 return result;
               },
+          .options = {static_cast<double>(metric), p},
           .saves_outputs = true};
 }
 

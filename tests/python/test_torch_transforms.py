@@ -1,12 +1,14 @@
 """Distances under PyTorch's transforms."""
 
 import math
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
 import torch
 from distance_reference import assert_exact, exact_cdist, exact_pdist, gradients, points
 from support import served
+from torch._dynamo import compiled_autograd
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
 
 import calipers
@@ -136,6 +138,24 @@ def test_compile(backend, module):
         with served("cdist", "pdist", "cdist_backward", "pdist_backward"):
             got = gradients(compiled, inputs, ones)
         torch.testing.assert_close(got, gradients(exact, inputs, ones), rtol=1e-4, atol=1e-3)
+
+
+def test_compiled_autograd_tells_apart_rules_that_differ_only_in_p():
+    def gradient(cdist, p, compiler=nullcontext):
+        x = (points(6, 3) / 9).requires_grad_()
+        loss = cdist(x, points(5, 3), p).sum() + x.acos().sum()
+        with compiler():
+            loss.backward()
+        return x.grad
+
+    torch.compiler.reset()
+    compiler = partial(
+        compiled_autograd._enable, torch.compile(backend="aot_eager", fullgraph=True)
+    )
+    for p in (2, 3, 2):
+        with served("cdist_backward", "acos_backward"):
+            got = gradient(torch.cdist, p, compiler)
+        torch.testing.assert_close(got, gradient(exact_cdist, p))
 
 
 def test_export_keeps_the_aten_operator_and_dynamic_rows():
