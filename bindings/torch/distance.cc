@@ -28,8 +28,16 @@ Tensor OutputFor(const calipers_tensor& result, const Tensor& x, const Tensor& o
   return out;
 }
 
+// Resizing would move the points.
+void RefuseEmptyAlias(const Tensor& out, const Tensor& points) {
+  TORCH_CHECK(!out.defined() || out.numel() > 0 || points.numel() == 0 || !out.is_alias_of(points),
+              "out is empty and shares its storage with an input, so it cannot be resized");
+}
+
 Tensor CdistInto(const Tensor& x, const OptionalTensor& y, int64_t metric, double p,
                  const Tensor& given) {
+  RefuseEmptyAlias(given, x);
+  if (y) RefuseEmptyAlias(given, *y);
   const Input first(x);
   const Input second(y);
   calipers_tensor result;
@@ -41,6 +49,7 @@ Tensor CdistInto(const Tensor& x, const OptionalTensor& y, int64_t metric, doubl
 }
 
 Tensor PdistInto(const Tensor& x, int64_t metric, double p, const Tensor& given) {
+  RefuseEmptyAlias(given, x);
   const Input points(x);
   calipers_tensor result;
   Check(calipers_infer_pdist(points.get(), &result));

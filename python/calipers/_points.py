@@ -15,6 +15,8 @@ _COMPUTED = frozenset(np.dtype(dtype) for dtype in (np.float16, np.float32, np.f
 def metric_code(metric: str, p: float) -> int:
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}; expected one of {', '.join(METRICS)}")
+    if p is None or isinstance(p, str):
+        raise TypeError(f"p is {p!r}, but must be a number; a metric's name goes in metric=")
     if metric != "minkowski" and p != 2:
         raise ValueError(f"p is {p}, but the metric {metric!r} takes none; use metric='minkowski'")
     return METRICS[metric]

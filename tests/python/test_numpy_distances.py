@@ -163,6 +163,7 @@ def test_empty_sets_and_zero_columns():
         ({"x": X.astype(object)}, TypeError, "object"),
         ({"x": [["a"]]}, TypeError, "U1"),
         ({"x": None}, TypeError, "None"),
+        ({"p": "cosine"}, TypeError, "p is 'cosine', but must be a number"),
         ({"x": torch.from_numpy(X)}, TypeError, "cannot mix tensors and ndarray"),
         (
             {"out": np.full((45, 37), 7, np.float32)},

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .operands import check_out, float_tensors
+from .operands import float_tensors, write_into
 
 _ops = torch.ops.calipers
 
@@ -13,9 +13,7 @@ def cdist(x: Tensor, y: Tensor | None, metric: int, p: float, out: Tensor | None
     if out is None:
         result: Tensor = _ops.cdist.default(x, y, metric, p)
         return result
-    check_out("cdist", out, x, y)
-    _ops.cdist_into.default(x, y, metric, p, out)
-    return out
+    return write_into("cdist", _ops.cdist_into, out, x, y, metric, p)
 
 
 def pdist(x: Tensor, metric: int, p: float, out: Tensor | None) -> Tensor:
@@ -23,9 +21,7 @@ def pdist(x: Tensor, metric: int, p: float, out: Tensor | None) -> Tensor:
     if out is None:
         result: Tensor = _ops.pdist.default(x, metric, p)
         return result
-    check_out("pdist", out, x)
-    _ops.pdist_into.default(x, metric, p, out)
-    return out
+    return write_into("pdist", _ops.pdist_into, out, x, metric, p)
 
 
 def cdist_backward(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .operands import check_out
+from .operands import write_into
 
 _ops = torch.ops.calipers
 
@@ -33,9 +33,7 @@ def _call(name: str, pure: Any, into: Any, out: Tensor | None, *arguments: objec
     if out is None:
         result: Tensor = pure.default(*arguments)
         return result
-    check_out(name, out, *arguments)
-    into.default(*arguments, out)
-    return out
+    return write_into(name, into, out, *arguments)
 
 
 def div(a: object, b: object, rounding: int, out: Tensor | None) -> Tensor:
@@ -51,11 +49,9 @@ def cast(x: Tensor, dtype: object, saturate: bool, out: Tensor | None) -> Tensor
     if out is None:
         result: Tensor = _ops.cast.default(x, dtype, saturate)
         return result
-    check_out("cast", out, x)
-    if out.dtype != dtype:
+    if isinstance(out, Tensor) and out.dtype != dtype:
         raise RuntimeError(f"cast: dtype is {dtype}, but out is {out.dtype}")
-    _ops.cast_into.default(x, saturate, out)
-    return out
+    return write_into("cast", _ops.cast_into, out, x, saturate)
 
 
 def acos(x: Tensor, out: Tensor | None) -> Tensor:

@@ -15,6 +15,7 @@ _ops = torch.ops.calipers
 
 def _empty_neighbours(x: Tensor, y: Tensor, k: int) -> tuple[Tensor, Tensor]:
     shape = (*batch_shape(x, y), x.shape[-2], k)
+    torch._check(k <= y.shape[-2], lambda: f"k is {k}, but y has only {y.shape[-2]} points")
     return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
 
 

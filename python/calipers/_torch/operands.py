@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 
 def float_tensors(*values: object) -> list[Any]:
@@ -29,10 +30,16 @@ def index_tensor(name: str, value: object, points: Tensor) -> Tensor | None:
     return tensor.long()
 
 
-def check_out(name: str, out: object, *inputs: object) -> None:
+def write_into(name: str, op: Any, out: object, *arguments: object) -> Tensor:
+    """Call the operator `op`, whose last argument is `out`."""
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
-    if torch.is_grad_enabled() and any(
-        isinstance(value, Tensor) and value.requires_grad for value in (out, *inputs)
-    ):
+    tensors = [value for value in (out, *arguments) if isinstance(value, Tensor)]
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         raise RuntimeError(f"{name}: out= is not differentiable, but an argument requires grad")
+    if any(unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise NotImplementedError(f"{name}: out= is not differentiable, but an argument is dual")
+    # PyTorch's own way with a lazy sign corrupts memory if an operator returns nothing.
+    plain = out.resolve_conj().resolve_neg()
+    op.default(*arguments, plain)
+    return out if plain is out else out.resize_(plain.shape).copy_(plain)
