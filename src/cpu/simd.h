@@ -10,6 +10,7 @@
 #include <numbers>
 #include <type_traits>
 
+#include "math/bit_fields.h"
 #include "math/lanes.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -194,33 +195,8 @@ struct Lanes<V> {
 
   static HWY_INLINE V Scale(V v, V exponent) { return MulByFloorPow2(v, exponent); }
 #else
-  static HWY_INLINE V Decompose(V v, V& exponent) {
-    const auto subnormal = v < Splat(std::numeric_limits<Scalar>::min());
-    const auto bits = BitCast(Unsigned(), IfThenElse(subnormal, v * Splat(kWholeShift), v));
-    // Measured from sqrt(1/2), the exponent field steps up where the mantissa passes sqrt(2).
-    const auto lowest = BitCast(Unsigned(), Splat(std::numbers::sqrt2_v<Scalar> / 2));
-    const auto shifted = bits + (BitCast(Unsigned(), Splat(1)) - lowest);
-    const auto field = ShiftRight<kMantissaBits>(shifted);
-    const V offset = IfThenElse(subnormal, Splat(kWholeShift + kBias + kMantissaBits),
-                                Splat(kWholeShift + kBias));
-    exponent = Or(BitCast(D(), field), Splat(kWholeShift)) - offset;
-    return BitCast(D(), shifted - ShiftLeft<kMantissaBits>(field) + lowest);
-  }
-
-  // In two halves, so that subnormal results and the top binade are reached.
-  static HWY_INLINE V Scale(V v, V exponent) {
-    const V clamped = Min(Max(exponent, Splat(2 - 2 * kBias)), Splat(2 * kBias));
-    const auto fields = BitCast(Unsigned(), clamped + Splat(kWholeShift + 2 * kBias));
-    const auto first = ShiftLeft<kMantissaBits>(ShiftRight<1>(fields));
-    const auto second = ShiftLeft<kMantissaBits>(fields) - first;
-    return v * BitCast(D(), first) * BitCast(D(), second);
-  }
-
- private:
-  static constexpr int kMantissaBits = std::numeric_limits<Scalar>::digits - 1;
-  static constexpr int kBias = std::numeric_limits<Scalar>::max_exponent - 1;
-  // Added to a small whole number, it leaves that number in the low bits.
-  static constexpr auto kWholeShift = static_cast<Scalar>(uint64_t{1} << kMantissaBits);
+  static HWY_INLINE V Decompose(V v, V& exponent) { return BitFields<V>::Decompose(v, exponent); }
+  static HWY_INLINE V Scale(V v, V exponent) { return BitFields<V>::Scale(v, exponent); }
 #endif
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "core/dtype.h"
 #include "math/lanes.h"
@@ -150,9 +151,17 @@ struct FiniteRange {
   T high = std::numeric_limits<T>::max();
 
  private:
-  void Limit(long double lowest, long double highest) {
-    if (lowest > low) low = static_cast<T>(lowest);
-    if (highest < high) high = static_cast<T>(highest);
+  template <class End>
+  constexpr void Limit(End lowest, End highest) {
+    const auto less = [](auto a, auto b) {
+      if constexpr (std::is_integral_v<T> && std::is_integral_v<End>) {
+        return std::cmp_less(a, b);
+      } else {
+        return static_cast<double>(a) < static_cast<double>(b);
+      }
+    };
+    if (less(low, lowest)) low = static_cast<T>(lowest);
+    if (less(highest, high)) high = static_cast<T>(highest);
   }
 };
 

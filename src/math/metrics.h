@@ -287,9 +287,9 @@ CALIPERS_INLINE V ScaledStep(const Metric& metric, V sum, V diff, V scale) {
   }
 }
 
-// Calls visit with the struct of `formula`.
-template <class T, class Visit>
-CALIPERS_INLINE auto VisitMetric(Formula formula, double p, const Visit& visit) {
+// Calls visit with the struct of `formula`. `p` is a number, or the AnyPower made of it earlier.
+template <class T, class P, class Visit>
+CALIPERS_INLINE auto VisitMetric(Formula formula, const P& p, const Visit& visit) {
   switch (formula) {
     case Formula::kCount:
       return visit(Count{});
