@@ -2,7 +2,10 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/DeviceGuard.h>
 #include <pybind11/pybind11.h>
 #include <sys/mman.h>
 #include <torch/csrc/stable/c/shim.h>
@@ -77,10 +80,12 @@ View::View(const Tensor& tensor) : defined_(tensor.defined()) {
   if (!defined_) return;
   const std::optional<calipers_dtype> dtype = DTypeOf(tensor.scalar_type());
   TORCH_CHECK_NOT_IMPLEMENTED(dtype, "calipers does not support the dtype ", tensor.scalar_type());
-  TORCH_CHECK_NOT_IMPLEMENTED(tensor.is_cpu(), "calipers has no back end for ", tensor.device());
+  TORCH_CHECK_NOT_IMPLEMENTED(tensor.is_cpu() || tensor.is_cuda(), "calipers has no back end for ",
+                              tensor.device());
   view_.data = const_cast<void*>(tensor.const_data_ptr());
   view_.dtype = *dtype;
   view_.device = {CALIPERS_CPU, 0};
+  if (tensor.is_cuda()) view_.device = {CALIPERS_CUDA, tensor.get_device()};
   view_.rank = static_cast<int32_t>(tensor.dim());  // The library refuses one that does not fit.
   const int32_t rank = std::min(view_.rank, CALIPERS_MAX_RANK);
   std::copy_n(tensor.sizes().data(), rank, view_.shape);
@@ -93,7 +98,12 @@ Input::Input(const Tensor& tensor) : View(tensor) {
   view_ = *Output(copy_).get();
 }
 
-Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::IntArrayRef strides) {
+Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::Device device,
+             at::IntArrayRef strides) {
+  if (!device.is_cpu()) {
+    const at::TensorOptions options = at::device(device).dtype(type);
+    return strides.empty() ? at::empty(shape, options) : at::empty_strided(shape, strides, options);
+  }
   Tensor tensor = strides.empty() ? at::detail::empty_cpu(shape, type)
                                   : at::detail::empty_strided_cpu(shape, strides, type);
   AdviseHugePages(tensor.mutable_data_ptr(), tensor.nbytes());
@@ -104,13 +114,24 @@ calipers_context TorchThreads() {
   return {ParallelFor, nullptr, at::in_parallel_region() ? 1 : at::get_num_threads()};
 }
 
-void RunOnce(calipers_plan* plan) {
-  const std::unique_ptr<calipers_plan, void (*)(calipers_plan*)> owner(plan, calipers_plan_destroy);
+void RunPlan(const calipers_plan* plan, at::Device device) {
   const size_t bytes = calipers_plan_workspace_size(plan);
   at::DataPtr workspace;
-  if (bytes > 0) workspace = c10::GetCPUAllocator()->allocate(bytes);
-  AdviseHugePages(workspace.get(), bytes);
-  Check(calipers_run(plan, workspace.get(), bytes, nullptr));
+  if (device.is_cpu()) {
+    if (bytes > 0) workspace = c10::GetCPUAllocator()->allocate(bytes);
+    AdviseHugePages(workspace.get(), bytes);
+    return Check(calipers_run(plan, workspace.get(), bytes, nullptr));
+  }
+  const c10::DeviceGuard guard(device);
+  const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+  // The allocator hands this out again only to later work on the same stream.
+  if (bytes > 0) workspace = c10::GetAllocator(device.type())->allocate(bytes);
+  Check(calipers_run(plan, workspace.get(), bytes, stream.native_handle()));
+}
+
+void RunOnce(calipers_plan* plan, at::Device device) {
+  const std::unique_ptr<calipers_plan, void (*)(calipers_plan*)> owner(plan, calipers_plan_destroy);
+  RunPlan(plan, device);
 }
 
 }  // namespace calipers::adapter

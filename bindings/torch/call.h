@@ -1,4 +1,4 @@
-// Calls the C API on torch tensors, with PyTorch's threads, allocator and exceptions.
+// Calls the C API on torch tensors, with PyTorch's threads, streams, allocators and exceptions.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -52,7 +52,13 @@ class Input : public View {
 };
 
 // A result, contiguous unless strides are given.
-Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::IntArrayRef strides = {});
+Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::Device device,
+             at::IntArrayRef strides = {});
+
+// Contiguous, with the dtype and device of `like`.
+inline Tensor Empty(at::IntArrayRef shape, const Tensor& like) {
+  return Empty(shape, like.scalar_type(), like.device());
+}
 
 inline at::IntArrayRef ShapeOf(const calipers_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
@@ -60,15 +66,18 @@ inline at::IntArrayRef ShapeOf(const calipers_tensor& tensor) {
 
 calipers_context TorchThreads();
 
+// On a GPU, on PyTorch's current stream.
+void RunPlan(const calipers_plan* plan, at::Device device);
+
 // Runs and destroys a plan.
-void RunOnce(calipers_plan* plan);
+void RunOnce(calipers_plan* plan, at::Device device);
 
 template <class Planner, class... Arguments>
-void Run(Planner planner, Arguments... arguments) {
+void Run(at::Device device, Planner planner, Arguments... arguments) {
   const calipers_context context = TorchThreads();
   calipers_plan* plan = nullptr;
   Check(planner(&context, arguments..., &plan));
-  RunOnce(plan);
+  RunOnce(plan, device);
 }
 
 // Calls an operator through the dispatcher. `Signature` is a function declared with its C++ types.

@@ -22,7 +22,7 @@ namespace {
 
 // A new tensor, or the caller's, which is resized only if it is empty.
 Tensor OutputFor(const calipers_tensor& result, const Tensor& x, const Tensor& out) {
-  if (!out.defined()) return Empty(ShapeOf(result), x.scalar_type());
+  if (!out.defined()) return Empty(ShapeOf(result), x);
   if (out.numel() == 0 && out.scalar_type() == x.scalar_type()) out.resize_(ShapeOf(result));
   out.unsafeGetTensorImpl()->bump_version();
   return out;
@@ -43,7 +43,8 @@ Tensor CdistInto(const Tensor& x, const OptionalTensor& y, int64_t metric, doubl
   calipers_tensor result;
   Check(calipers_infer_cdist(first.get(), second.get(), &result));
   Tensor out = OutputFor(result, x, given);
-  Run(calipers_plan_cdist, first.get(), second.get(), MetricOf(metric, p), Output(out).get());
+  Run(x.device(), calipers_plan_cdist, first.get(), second.get(), MetricOf(metric, p),
+      Output(out).get());
   cdist_calls.Served();
   return out;
 }
@@ -54,7 +55,7 @@ Tensor PdistInto(const Tensor& x, int64_t metric, double p, const Tensor& given)
   calipers_tensor result;
   Check(calipers_infer_pdist(points.get(), &result));
   Tensor out = OutputFor(result, x, given);
-  Run(calipers_plan_pdist, points.get(), MetricOf(metric, p), Output(out).get());
+  Run(x.device(), calipers_plan_pdist, points.get(), MetricOf(metric, p), Output(out).get());
   pdist_calls.Served();
   return out;
 }
@@ -62,9 +63,9 @@ Tensor PdistInto(const Tensor& x, int64_t metric, double p, const Tensor& given)
 TensorPair CdistBackwardKernel(const Tensor& grad, const Tensor& x, const OptionalTensor& y,
                                int64_t metric, double p, const Tensor& dist,
                                std::array<bool, 2> wanted) {
-  const Tensor grad_x = wanted[0] ? Empty(x.sizes(), x.scalar_type()) : Tensor();
-  const Tensor grad_y = wanted[1] && y ? Empty(y->sizes(), y->scalar_type()) : Tensor();
-  Run(calipers_plan_cdist_backward, Input(grad).get(), Input(x).get(), Input(y).get(),
+  const Tensor grad_x = wanted[0] ? Empty(x.sizes(), x) : Tensor();
+  const Tensor grad_y = wanted[1] && y ? Empty(y->sizes(), *y) : Tensor();
+  Run(x.device(), calipers_plan_cdist_backward, Input(grad).get(), Input(x).get(), Input(y).get(),
       MetricOf(metric, p), Input(dist).get(), Output(grad_x).get(), Output(grad_y).get());
   cdist_backward_calls.Served();
   return {grad_x, grad_y};
@@ -72,11 +73,27 @@ TensorPair CdistBackwardKernel(const Tensor& grad, const Tensor& x, const Option
 
 Tensor PdistBackwardKernel(const Tensor& grad, const Tensor& x, int64_t metric, double p,
                            const Tensor& dist) {
-  Tensor grad_x = Empty(x.sizes(), x.scalar_type());
-  Run(calipers_plan_pdist_backward, Input(grad).get(), Input(x).get(), MetricOf(metric, p),
-      Input(dist).get(), Output(grad_x).get());
+  Tensor grad_x = Empty(x.sizes(), x);
+  Run(x.device(), calipers_plan_pdist_backward, Input(grad).get(), Input(x).get(),
+      MetricOf(metric, p), Input(dist).get(), Output(grad_x).get());
   pdist_backward_calls.Served();
   return grad_x;
+}
+
+void RegisterDistanceKernels(torch::Library& library) {
+  library.impl("cdist", [](const Tensor& x, const OptionalTensor& y, int64_t metric, double p) {
+    return CdistInto(x, y, metric, p, {});
+  });
+  library.impl("cdist_into", [](const Tensor& x, const OptionalTensor& y, int64_t metric, double p,
+                                const Tensor& out) { CdistInto(x, y, metric, p, out); });
+  library.impl("pdist", [](const Tensor& x, int64_t metric, double p) {
+    return PdistInto(x, metric, p, {});
+  });
+  library.impl("pdist_into", [](const Tensor& x, int64_t metric, double p, const Tensor& out) {
+    PdistInto(x, metric, p, out);
+  });
+  library.impl("cdist_backward", CdistBackwardKernel);
+  library.impl("pdist_backward", PdistBackwardKernel);
 }
 
 }  // namespace
@@ -96,20 +113,7 @@ TORCH_LIBRARY_FRAGMENT(calipers, library) {
   }
 }
 
-TORCH_LIBRARY_IMPL(calipers, CPU, library) {
-  library.impl("cdist", [](const Tensor& x, const OptionalTensor& y, int64_t metric, double p) {
-    return CdistInto(x, y, metric, p, {});
-  });
-  library.impl("cdist_into", [](const Tensor& x, const OptionalTensor& y, int64_t metric, double p,
-                                const Tensor& out) { CdistInto(x, y, metric, p, out); });
-  library.impl("pdist", [](const Tensor& x, int64_t metric, double p) {
-    return PdistInto(x, metric, p, {});
-  });
-  library.impl("pdist_into", [](const Tensor& x, int64_t metric, double p, const Tensor& out) {
-    PdistInto(x, metric, p, out);
-  });
-  library.impl("cdist_backward", CdistBackwardKernel);
-  library.impl("pdist_backward", PdistBackwardKernel);
-}
+TORCH_LIBRARY_IMPL(calipers, CPU, library) { RegisterDistanceKernels(library); }
+TORCH_LIBRARY_IMPL(calipers, CUDA, library) { RegisterDistanceKernels(library); }
 
 }  // namespace calipers::adapter

@@ -57,7 +57,18 @@ void PrepareOutput(const calipers_tensor& result, Inputs inputs, Tensor& out) {
   const at::IntArrayRef shape = ShapeOf(result);
   const at::ScalarType type = ScalarTypeOf(result.dtype);
   if (out.defined()) return ResizeOutput(shape, type, inputs, out);
-  out = Empty(shape, type, ResultStrides(shape, inputs, type));
+  const at::Device device =
+      result.device.type == CALIPERS_CPU
+          ? at::Device(at::kCPU)
+          : at::Device(at::kCUDA, static_cast<at::DeviceIndex>(result.device.index));
+  out = Empty(shape, type, device, ResultStrides(shape, inputs, type));
+}
+
+// As in stock, a CPU tensor of rank 0 may join tensors on a GPU.
+calipers_operand_kind KindOf(DivOperand operand, bool on_gpu) {
+  if (operand.is_number) return CALIPERS_NUMBER;
+  return on_gpu && operand.tensor.is_cpu() && operand.tensor.dim() == 0 ? CALIPERS_VALUE
+                                                                        : CALIPERS_TENSOR;
 }
 
 // The kernels behind our own operators, whose `out` may be undefined.
@@ -92,9 +103,12 @@ Tensor AcosBackwardKernel(const Tensor& grad, const Tensor& x, Tensor out) {
 calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, Tensor& out) {
   const calipers_dtype default_float = DefaultFloat();
   const Inputs inputs = {&a.tensor, &b.tensor};
+  const bool on_gpu = !a.tensor.is_cpu() || !b.tensor.is_cpu() || (out.defined() && !out.is_cpu());
+  const calipers_operand_kind a_kind = KindOf(a, on_gpu);
+  const calipers_operand_kind b_kind = KindOf(b, on_gpu);
   const auto make = [&](auto context, InputViews views, auto plan) {
-    const calipers_operand first = {views.first, a.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
-    const calipers_operand second = {views.second, b.is_number ? CALIPERS_NUMBER : CALIPERS_TENSOR};
+    const calipers_operand first = {views.first, a_kind};
+    const calipers_operand second = {views.second, b_kind};
     calipers_tensor result;
     const calipers_status status =
         calipers_infer_div(first, second, rounding, default_float, &result);
@@ -103,8 +117,7 @@ calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, T
     return calipers_plan_div(context, first, second, rounding, default_float, Output(out).get(),
                              plan);
   };
-  return RunCached({div_calls, rounding, default_float, {a.is_number, b.is_number}}, inputs, out,
-                   make);
+  return RunCached({div_calls, rounding, default_float, {a_kind, b_kind}}, inputs, out, make);
 }
 
 calipers_status TryAcos(const Tensor& x, Tensor& out) {
@@ -129,23 +142,7 @@ Tensor CastKernel(const Tensor& x, at::ScalarType type, bool saturate, Tensor ou
   return out;
 }
 
-TORCH_LIBRARY_FRAGMENT(calipers, library) {
-  const std::vector tags = {at::Tag::pt2_compliant_tag};
-  for (const char* schema : {
-           "div(Tensor a, Tensor b, int rounding, bool[2] numbers) -> Tensor",
-           "div_into(Tensor a, Tensor b, int rounding, bool[2] numbers, Tensor(a!) out) -> ()",
-           "cast(Tensor x, ScalarType dtype, bool saturate) -> Tensor",
-           "cast_into(Tensor x, bool saturate, Tensor(a!) out) -> ()",
-           "acos(Tensor x) -> Tensor",
-           "acos_into(Tensor x, Tensor(a!) out) -> ()",
-           "acos_backward(Tensor grad, Tensor x) -> Tensor",
-           "acos_backward_into(Tensor grad, Tensor x, Tensor(a!) out) -> ()",
-       }) {
-    library.def(schema, tags);
-  }
-}
-
-TORCH_LIBRARY_IMPL(calipers, CPU, library) {
+static void RegisterElementwiseKernels(torch::Library& library) {
   using Numbers = std::array<bool, 2>;
   library.impl("div", [](const Tensor& a, const Tensor& b, int64_t rounding, Numbers numbers) {
     return DivKernel(a, b, rounding, numbers, {});
@@ -168,5 +165,24 @@ TORCH_LIBRARY_IMPL(calipers, CPU, library) {
     Written(AcosBackwardKernel(grad, x, out));
   });
 }
+
+TORCH_LIBRARY_FRAGMENT(calipers, library) {
+  const std::vector tags = {at::Tag::pt2_compliant_tag};
+  for (const char* schema : {
+           "div(Tensor a, Tensor b, int rounding, bool[2] numbers) -> Tensor",
+           "div_into(Tensor a, Tensor b, int rounding, bool[2] numbers, Tensor(a!) out) -> ()",
+           "cast(Tensor x, ScalarType dtype, bool saturate) -> Tensor",
+           "cast_into(Tensor x, bool saturate, Tensor(a!) out) -> ()",
+           "acos(Tensor x) -> Tensor",
+           "acos_into(Tensor x, Tensor(a!) out) -> ()",
+           "acos_backward(Tensor grad, Tensor x) -> Tensor",
+           "acos_backward_into(Tensor grad, Tensor x, Tensor(a!) out) -> ()",
+       }) {
+    library.def(schema, tags);
+  }
+}
+
+TORCH_LIBRARY_IMPL(calipers, CPU, library) { RegisterElementwiseKernels(library); }
+TORCH_LIBRARY_IMPL(calipers, CUDA, library) { RegisterElementwiseKernels(library); }
 
 }  // namespace calipers::adapter

@@ -79,7 +79,7 @@ Tensor AcosAutograd(const Tensor& x) {
 
 // `change` times the slope of acos. It may be of a kind that our operator does not take.
 Tensor TimesSlope(const Tensor& change, const Tensor& x) {
-  if (IsReroutable(change) && change.scalar_type() == x.scalar_type()) {
+  if (SuitsOurOperators(change) && change.scalar_type() == x.scalar_type()) {
     return Elementwise().acos_backward.call(change, x);
   }
   return change * -((1 - x) * (1 + x)).rsqrt();

@@ -85,7 +85,7 @@ at::DimVector ResultStrides(at::IntArrayRef shape, Inputs inputs, at::ScalarType
 }
 
 Tensor EmptyLike(const Tensor& x, at::ScalarType type) {
-  return Empty(x.sizes(), type, DenseStrides(x));
+  return Empty(x.sizes(), type, x.device(), DenseStrides(x));
 }
 
 }  // namespace calipers::adapter

@@ -18,7 +18,7 @@ Counter knn_backward_calls("knn_backward");
 TensorPair EmptyNeighbours(const Input& x, const Input& y, int64_t k, const Tensor& like) {
   calipers_tensor result;
   Check(calipers_infer_knn(x.get(), y.get(), k, &result));
-  return {Empty(ShapeOf(result), like.scalar_type()), Empty(ShapeOf(result), at::kLong)};
+  return {Empty(ShapeOf(result), like), Empty(ShapeOf(result), at::kLong, like.device())};
 }
 
 TensorPair KnnKernel(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
@@ -27,8 +27,9 @@ TensorPair KnnKernel(const Tensor& x, const Tensor& y, const OptionalTensor& x_l
   const Input first(x);
   const Input second(y);
   const auto [distances, indices] = EmptyNeighbours(first, second, k.expect_int(), x);
-  Run(calipers_plan_knn, first.get(), second.get(), Input(x_lengths).get(), Input(y_lengths).get(),
-      MetricOf(metric, p), exclude_self, Output(distances).get(), Output(indices).get());
+  Run(x.device(), calipers_plan_knn, first.get(), second.get(), Input(x_lengths).get(),
+      Input(y_lengths).get(), MetricOf(metric, p), exclude_self, Output(distances).get(),
+      Output(indices).get());
   knn_calls.Served();
   return {distances, indices};
 }
@@ -39,7 +40,7 @@ TensorQuad ChamferKernel(const Tensor& x, const Tensor& y, const OptionalTensor&
   const Input second(y);
   const auto [x_distances, x_indices] = EmptyNeighbours(first, second, 1, x);
   const auto [y_distances, y_indices] = EmptyNeighbours(second, first, 1, x);
-  Run(calipers_plan_chamfer, first.get(), second.get(), Input(x_lengths).get(),
+  Run(x.device(), calipers_plan_chamfer, first.get(), second.get(), Input(x_lengths).get(),
       Input(y_lengths).get(), MetricOf(metric, p), Output(x_distances).get(),
       Output(x_indices).get(), Output(y_distances).get(), Output(y_indices).get());
   chamfer_calls.Served();
@@ -48,9 +49,9 @@ TensorQuad ChamferKernel(const Tensor& x, const Tensor& y, const OptionalTensor&
 
 TensorPair KnnBackwardKernel(const Tensor& grad, const Tensor& x, const Tensor& y, int64_t metric,
                              double p, const Tensor& indices, std::array<bool, 2> wanted) {
-  const Tensor grad_x = wanted[0] ? Empty(x.sizes(), x.scalar_type()) : Tensor();
-  const Tensor grad_y = wanted[1] ? Empty(y.sizes(), y.scalar_type()) : Tensor();
-  Run(calipers_plan_knn_backward, Input(grad).get(), Input(x).get(), Input(y).get(),
+  const Tensor grad_x = wanted[0] ? Empty(x.sizes(), x) : Tensor();
+  const Tensor grad_y = wanted[1] ? Empty(y.sizes(), y) : Tensor();
+  Run(x.device(), calipers_plan_knn_backward, Input(grad).get(), Input(x).get(), Input(y).get(),
       MetricOf(metric, p), Input(indices).get(), Output(grad_x).get(), Output(grad_y).get());
   knn_backward_calls.Served();
   return {grad_x, grad_y};
@@ -184,6 +185,12 @@ TensorQuad ChamferAutograd(const Tensor& x, const Tensor& y, const OptionalTenso
   return found;
 }
 
+void RegisterNeighbourKernels(torch::Library& library) {
+  library.impl("knn", KnnKernel);
+  library.impl("chamfer", ChamferKernel);
+  library.impl("knn_backward", KnnBackwardKernel);
+}
+
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(calipers, library) {
@@ -202,11 +209,8 @@ TORCH_LIBRARY_FRAGMENT(calipers, library) {
       tags);
 }
 
-TORCH_LIBRARY_IMPL(calipers, CPU, library) {
-  library.impl("knn", KnnKernel);
-  library.impl("chamfer", ChamferKernel);
-  library.impl("knn_backward", KnnBackwardKernel);
-}
+TORCH_LIBRARY_IMPL(calipers, CPU, library) { RegisterNeighbourKernels(library); }
+TORCH_LIBRARY_IMPL(calipers, CUDA, library) { RegisterNeighbourKernels(library); }
 
 TORCH_LIBRARY_IMPL(calipers, Autograd, library) {
   library.impl("knn", KnnAutograd);

@@ -19,7 +19,9 @@ class PlanKey {
   void AddLayout(const Tensor& tensor) {
     const at::IntArrayRef sizes = tensor.sizes();
     const at::IntArrayRef strides = tensor.strides();
-    Add(sizes.size() << 8 | static_cast<uint64_t>(tensor.scalar_type()));
+    const at::Device device = tensor.device();
+    Add(std::hash<at::Device>()(device) << 16 | sizes.size() << 8 |
+        static_cast<uint64_t>(tensor.scalar_type()));
     for (size_t i = 0; i < sizes.size(); ++i) {
       Add(sizes[i]);
       Add(strides[i]);
@@ -38,9 +40,10 @@ class PlanKey {
 struct CachedPlan {
   std::vector<uint64_t> key;
   std::unique_ptr<calipers_plan, void (*)(calipers_plan*)> plan{nullptr, calipers_plan_destroy};
-  at::DimVector shape;  // These three are of the output.
+  at::DimVector shape;  // These four are of the output.
   at::DimVector strides;
   at::ScalarType type;
+  at::Device device = at::kCPU;
 };
 
 // Two neighbours for each hash, so that a loop's calls seldom evict each other.
@@ -66,13 +69,13 @@ bool Describe(const PlanOptions& options, int threads, Inputs inputs, const Tens
   key.Add(reinterpret_cast<uintptr_t>(&options.counter));
   key.Add(reinterpret_cast<uintptr_t>(calipers_instruction_set()));
   key.Add(uint64_t{static_cast<uint32_t>(options.mode)} << 32 | threads);
-  key.Add(options.dtype << 2 | options.by_value[0] << 1 | options.by_value[1]);
-  const bool* by_value = options.by_value.data();
+  key.Add(options.dtype << 4 | options.kinds[0] << 2 | options.kinds[1]);
+  const calipers_operand_kind* kind = options.kinds.data();
   for (const Tensor* input : inputs) {
-    if (input->dim() > CALIPERS_MAX_RANK || !input->is_cpu() || !IsAligned(*input)) return false;
+    if (input->dim() > CALIPERS_MAX_RANK || !IsAligned(*input)) return false;
     key.AddLayout(*input);
-    if (!*by_value++) continue;
-    if (input->dim() > 0) return false;
+    if (*kind++ == CALIPERS_TENSOR) continue;
+    if (input->dim() > 0 || !input->is_cpu()) return false;
     std::array<uint64_t, 2> value = {};
     std::memcpy(value.data(), input->const_data_ptr(), input->itemsize());
     for (const uint64_t word : value) key.Add(word);
@@ -84,7 +87,7 @@ bool Describe(const PlanOptions& options, int threads, Inputs inputs, const Tens
 }
 
 calipers_status Rebind(const CachedPlan& cached, Inputs inputs, Tensor& out) {
-  if (!out.defined()) out = Empty(cached.shape, cached.type, cached.strides);
+  if (!out.defined()) out = Empty(cached.shape, cached.type, cached.device, cached.strides);
   std::array<void*, 3> data;
   size_t count = 0;
   for (const Tensor* input : inputs) data[count++] = const_cast<void*>(input->const_data_ptr());
@@ -103,7 +106,7 @@ calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out
   if (found) {
     if (const calipers_status status = Rebind(*slot, inputs, out)) return status;
     options.counter.Served();
-    Check(calipers_run(slot->plan.get(), nullptr, 0, nullptr));
+    RunPlan(slot->plan.get(), slot->device);
     return CALIPERS_OK;
   }
 
@@ -117,7 +120,7 @@ calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out
   }
   options.counter.Served();
   if (!cacheable || (given && out.sizes() != at::IntArrayRef(given_shape))) {
-    RunOnce(plan);
+    RunOnce(plan, out.device());
     return CALIPERS_OK;
   }
   slot->plan.reset(plan);
@@ -125,7 +128,8 @@ calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out
   slot->shape.assign(out.sizes().begin(), out.sizes().end());
   slot->strides.assign(out.strides().begin(), out.strides().end());
   slot->type = out.scalar_type();
-  Check(calipers_run(plan, nullptr, 0, nullptr));
+  slot->device = out.device();
+  RunPlan(plan, slot->device);
   return CALIPERS_OK;
 }
 

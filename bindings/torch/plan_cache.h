@@ -21,7 +21,7 @@ struct PlanOptions {
   Counter& counter;  // Stands for the operator.
   int mode = 0;
   int dtype = 0;
-  std::array<bool, 2> by_value = {};
+  std::array<calipers_operand_kind, 2> kinds = {};
 };
 
 // Makes or resizes `out` if need be, and plans.

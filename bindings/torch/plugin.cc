@@ -67,9 +67,10 @@ void Feature::Switch(bool on) {
   enabled_ = on;
 }
 
-bool IsReroutable(const Tensor& tensor) {
-  if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.is_nested() ||
-      tensor.dim() > CALIPERS_MAX_RANK) {
+bool IsReroutable(const Tensor& tensor) { return tensor.is_cpu() && SuitsOurOperators(tensor); }
+
+bool SuitsOurOperators(const Tensor& tensor) {
+  if (tensor.layout() != at::kStrided || tensor.is_nested() || tensor.dim() > CALIPERS_MAX_RANK) {
     return false;
   }
   using c10::impl::TorchDispatchModeKey;

@@ -84,8 +84,12 @@ class StockKernel {
   c10::SafeKernelFunction kernel_;
 };
 
-// Whether an operator of our own may stand in for an aten one on this tensor. A subclass with its
-// own dispatch would not know ours, except the ones that tracing uses.
+// Whether our operators take this kind of tensor. A subclass with its own dispatch would not know
+// them, except the ones that tracing uses.
+bool SuitsOurOperators(const at::Tensor& tensor);
+
+// Whether an operator of our own may stand in for an aten one on this tensor. CUDA tensors stay
+// with stock until scripts/gpu-check has passed on a GPU.
 bool IsReroutable(const at::Tensor& tensor);
 
 }  // namespace calipers::adapter

@@ -104,4 +104,5 @@ def _pdist_backward_vmap(
 register_fake("calipers::cdist_backward", backward_fake)
 register_vmap("calipers::cdist_backward", partial(backward_vmap, _ops.cdist_backward))
 # As for torch.cdist.
-register_autocast("calipers::cdist", "cpu", torch.float32)
+for _device in ("cpu", "cuda"):
+    register_autocast("calipers::cdist", _device, torch.float32)

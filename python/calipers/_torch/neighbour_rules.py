@@ -59,4 +59,5 @@ register_fake("calipers::knn_backward", backward_fake)
 register_vmap("calipers::knn_backward", partial(backward_vmap, _ops.knn_backward))
 for _name in ("knn", "chamfer"):
     register_vmap(f"calipers::{_name}", partial(_search_vmap, getattr(_ops, _name)))
-    register_autocast(f"calipers::{_name}", "cpu", torch.float32)
+    for _device in ("cpu", "cuda"):
+        register_autocast(f"calipers::{_name}", _device, torch.float32)
