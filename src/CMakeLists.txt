@@ -2,11 +2,13 @@ include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
 find_package(Threads REQUIRED)
 
 # The error bounds count every rounding, so the compiler may not fuse operations on its own.
-add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+set(host_options -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
+# All but the back ends.
 add_library(
-  calipers SHARED
+  calipers_front OBJECT
   capi/distance.cc
   capi/elementwise.cc
   capi/library.cc
@@ -19,7 +21,6 @@ add_library(
   core/promotion.cc
   core/tensor.cc
   core/thread_pool.cc
-  cpu/instruction_sets.cc
   ops/acos.cc
   ops/backends.cc
   ops/cast.cc
@@ -29,9 +30,14 @@ add_library(
   ops/neighbours.cc
   ops/pairs.cc
   ops/pdist.cc)
+target_include_directories(calipers_front PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(calipers_front PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(cuda)
+
+add_library(calipers SHARED cpu/instruction_sets.cc)
 target_include_directories(calipers PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_definitions(calipers PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
-target_link_libraries(calipers PRIVATE Threads::Threads)
+target_link_libraries(calipers PRIVATE calipers_front calipers_cuda Threads::Threads)
 set_target_properties(calipers PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
 # nodelete: the pool's threads outlive a dlclose, so their code must too.
 target_link_options(calipers PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map

@@ -58,6 +58,7 @@ NB_MODULE(_native, module) {
   calipers_set_interrupt_check(CheckSignals);
 
   module.def("version", calipers_version);
+  module.def("has_cuda", [] { return calipers_has_backend(CALIPERS_CUDA) != 0; });
   module.def("num_threads", calipers_num_threads);
   module.def("set_num_threads", [](int threads) { Check(calipers_set_num_threads(threads)); });
   module.def("supported_instruction_sets", SupportedInstructionSets);

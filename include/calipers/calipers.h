@@ -81,6 +81,9 @@ typedef struct calipers_device {
   int32_t index;
 } calipers_device;
 
+/* Whether this build has kernels for a type of device. It does not look for one. */
+CALIPERS_API int calipers_has_backend(calipers_device_type type);
+
 /* A view of memory that the caller owns. */
 typedef struct calipers_tensor {
   void* data; /* aligned to one real number of the dtype; may be NULL if the tensor is empty */
@@ -132,7 +135,8 @@ typedef struct calipers_plan calipers_plan;
 CALIPERS_API size_t calipers_plan_workspace_size(const calipers_plan* plan);
 
 /* `workspace` needs no alignment, lies on the tensors' device and may not overlap them; `stream` is
- * ignored on the CPU. */
+ * ignored on the CPU. On a GPU it is a cudaStream_t of that device, and the call only launches
+ * kernels on it: the tensors and the workspace must stay until those have run. */
 CALIPERS_API calipers_status calipers_run(const calipers_plan* plan, void* workspace, size_t bytes,
                                           void* stream);
 
@@ -170,7 +174,8 @@ typedef CALIPERS_ENUM(calipers_rounding){
     CALIPERS_ROUND_FLOOR = 2,
 } calipers_rounding;
 
-/* On the CPU, running with an integer divisor of 0 fails before anything is written. */
+/* On the CPU, running with an integer divisor of 0 fails before anything is written. On a GPU such
+ * a quotient is 0, unless the divisor is passed by value: then planning fails. */
 CALIPERS_API calipers_status calipers_infer_div(calipers_operand a, calipers_operand b,
                                                 calipers_rounding rounding,
                                                 calipers_dtype default_float, calipers_tensor* out);
@@ -276,7 +281,7 @@ CALIPERS_API calipers_status calipers_plan_knn(
     int exclude_self, const calipers_tensor* distances, const calipers_tensor* indices,
     calipers_plan** plan);
 
-/* knn with k = 1 both ways, in one pass over the pairs. Results are (..., m, 1) and (..., n, 1). */
+/* knn with k = 1 both ways, on the CPU in one pass. Results are (..., m, 1) and (..., n, 1). */
 CALIPERS_API calipers_status calipers_plan_chamfer(
     const calipers_context* context, const calipers_tensor* x, const calipers_tensor* y,
     const calipers_tensor* x_lengths, const calipers_tensor* y_lengths, calipers_metric metric,

@@ -13,6 +13,7 @@ from ._native import version as _version
 from ._neighbours import ChamferPairs, Neighbours, chamfer, knn, knn_backward
 from ._plugin import disable, enable, enabled, stats
 from ._settings import (
+    backends,
     get_instruction_set,
     get_num_threads,
     instruction_sets,
@@ -27,6 +28,7 @@ __all__ = [
     "Neighbours",
     "acos",
     "acos_backward",
+    "backends",
     "cast",
     "cdist",
     "cdist_backward",

@@ -27,7 +27,7 @@ def main() -> None:
     print(f"calipers {calipers.__version__}")
     supported = ", ".join(calipers.instruction_sets())
     print(f"instruction set: {calipers.get_instruction_set()} (this machine runs {supported})")
-    print("back ends: cpu")
+    print(f"back ends: {', '.join(calipers.backends())}")
     print(f"threads: {calipers.get_num_threads()}")
 
 

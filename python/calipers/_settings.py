@@ -13,6 +13,11 @@ def get_num_threads() -> int:
     return _native.num_threads()
 
 
+def backends() -> list[str]:
+    """The types of device that this build has kernels for."""
+    return ["cpu", "cuda"] if _native.has_cuda() else ["cpu"]
+
+
 def instruction_sets() -> list[str]:
     """The instruction sets that this machine can run, best first."""
     return _native.supported_instruction_sets()

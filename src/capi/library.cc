@@ -4,6 +4,7 @@
 #include "core/interrupt.h"
 #include "core/thread_pool.h"
 #include "cpu/instruction_sets.h"
+#include "ops/backends.h"
 
 using namespace calipers;
 using namespace calipers::capi;
@@ -12,6 +13,10 @@ const char* calipers_version() { return CALIPERS_VERSION; }
 
 const char* calipers_dtype_name(calipers_dtype dtype) {
   return dtype >= 0 && dtype < kDTypeCount ? kDTypes[dtype].name : nullptr;
+}
+
+int calipers_has_backend(calipers_device_type type) {
+  return type >= 0 && type <= CALIPERS_CUDA && HasBackend(static_cast<Device::Type>(type));
 }
 
 calipers_status calipers_set_num_threads(int32_t threads) {

@@ -29,6 +29,7 @@ struct Pairs {
   Formula formula;
   double p;
   DType dtype;
+  Device device;
   int64_t m, n, d;
 
   // The batch dimensions are ordered: first those that x and y both have, then those of x alone,
@@ -52,7 +53,10 @@ struct Pairs {
   // Where pair (i, j) lies in a matrix of distances or of their gradients.
   constexpr int64_t PairOffset(const MatrixLayout& layout, int64_t i, int64_t j) const {
     if (pairing != Pairing::kCondensed) return i * layout.row_stride + j * layout.column_stride;
-    return (i * (2 * n - i - 1) / 2 + j - i - 1) * layout.column_stride;
+    return CondensedIndex(i, j) * layout.column_stride;
+  }
+  constexpr int64_t CondensedIndex(int64_t i, int64_t j) const {
+    return i * (2 * n - i - 1) / 2 + j - i - 1;
   }
 };
 

@@ -38,6 +38,7 @@ struct ElementwiseOperand {
 struct ElementwiseJob {
   Operation operation;
   DType result;
+  Device device;
   Dims shape;  // Not empty, and of rank 2 or more. The output moves least along the first.
   int input_count;
   std::array<ElementwiseOperand, 3> operands;  // The inputs, then the output.

@@ -7,6 +7,7 @@
 
 namespace calipers {
 
+bool HasBackend(Device::Type type);
 const Backend& BackendFor(const Device& device);
 
 // Gives the plan the kernel that the device's back end makes for the job.

@@ -38,6 +38,7 @@ Plan PlanElementwise(const Context& context, Operation operation,
   ElementwiseJob job;
   job.operation = operation;
   job.result = expected.dtype;
+  job.device = out.device;
   job.input_count = static_cast<int>(inputs.size());
   std::array<const Tensor*, 3> tensors;
   for (int i = 0; i <= job.input_count; ++i) {

@@ -53,6 +53,7 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
   pairs_.formula = ChooseFormula(metric, x.dtype);
   pairs_.p = metric.kind == MetricKind::kMinkowski ? metric.p : 2;
   pairs_.dtype = x.dtype;
+  pairs_.device = x.device;
   pairs_.m = x.shape.FromBack(1);
   pairs_.n = y.shape.FromBack(1);
   pairs_.d = x.shape.FromBack(0);

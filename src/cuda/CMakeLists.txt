@@ -1,0 +1,26 @@
+# Defines calipers_cuda. Its property KERNEL_SOURCES lets the tests compile the same files.
+
+set(sources
+    backend.cc
+    distance/backward.cu
+    distance/forward.cu
+    distance/gradient.cu
+    distance/point_sets.cu
+    elementwise/engine.cu
+    neighbours/backward.cu
+    neighbours/search.cu
+    neighbours/sort.cu)
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+
+if(CALIPERS_CUDA)
+  add_library(calipers_cuda OBJECT ${sources})
+  list(JOIN host_options , forwarded)
+  # The formulas use constexpr parts of the standard library, and count every rounding.
+  set(options --expt-relaxed-constexpr --fmad=false -Xcompiler=${forwarded})
+  target_compile_options(calipers_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+  # The static runtime loads the driver on first use, so the library loads without one.
+  target_link_libraries(calipers_cuda PUBLIC CUDA::cudart_static)
+else()
+  add_library(calipers_cuda OBJECT absent.cc)
+endif()
+set_target_properties(calipers_cuda PROPERTIES KERNEL_SOURCES "${sources}")

@@ -1,0 +1,81 @@
+// Neighbouring threads that share one piece of work.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "cuda/lanes.cuh"
+
+namespace calipers::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kWholeWarp = ~0U;
+
+__device__ __forceinline__ int Thread() { return static_cast<int>(threadIdx.x); }
+__device__ __forceinline__ int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ __forceinline__ int Warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
+
+// The logarithm of the least power of two that is at least `count`, or of `most` if that is less.
+constexpr int BitsFor(int64_t count, int most) {
+  return std::bit_width(static_cast<unsigned>(std::clamp<int64_t>(count, 1, most) - 1));
+}
+
+// How many of `count` things a piece of `size` holds.
+__device__ __forceinline__ int UpTo(int size, int64_t count) {
+  return static_cast<int>(math::Min<int64_t>(size, count));
+}
+
+// Splits the last coordinate off a number that counts through several.
+__device__ __forceinline__ int64_t Peel(int64_t& number, int64_t size) {
+  const int64_t whole = number;
+  number /= size;
+  return whole - number * size;
+}
+
+// 2^bits threads: a part of a warp, or else the whole block.
+struct Team {
+  int bits = 0;
+  uint64_t* scratch = nullptr;  // For a block: a word of shared memory for each warp.
+
+  __device__ int size() const { return 1 << bits; }
+  __device__ int member() const { return Thread() & (size() - 1); }
+
+  // Its place among the teams of a grid whose blocks have `threads`.
+  __device__ int64_t Number(int64_t block, int threads) const {
+    return (block * threads + Thread()) >> bits;
+  }
+
+  // All members get the same bits, if `combine` is commutative.
+  template <class V, class Combine>
+  __device__ V Reduce(V value, const Combine& combine) const {
+    const int lanes = math::Min(size(), kWarpSize);
+    const unsigned mask = kWholeWarp >> (kWarpSize - lanes) << (Lane() & -lanes);
+#pragma unroll 1
+    for (int step = 1; step < lanes; step *= 2) {
+      value = combine(value, __shfl_xor_sync(mask, value, step));
+    }
+    if (size() <= kWarpSize) return value;
+    __syncthreads();
+    if (Lane() == 0) scratch[Warp()] = math::Bitwise(value);
+    __syncthreads();
+    value = math::FromBitwise<V>(scratch[0]);
+#pragma unroll 1
+    for (int warp = 1; warp < size() / kWarpSize; ++warp) {
+      value = combine(value, math::FromBitwise<V>(scratch[warp]));
+    }
+    return value;
+  }
+
+  template <class V>
+  __device__ V Sum(V value) const {
+    return Reduce(value, [](V a, V b) { return a + b; });
+  }
+  template <class V>
+  __device__ V Least(V value) const {
+    return Reduce(value, [](V a, V b) { return math::Min(a, b); });
+  }
+};
+
+__device__ __forceinline__ Team WholeWarp() { return {5}; }
+
+}  // namespace calipers::cuda

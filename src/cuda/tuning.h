@@ -1,0 +1,58 @@
+// The sizes and thresholds of the GPU kernels. None depends on the card in use, so neither do the
+// bits of a result.
+#pragma once
+
+#include <cstdint>
+
+namespace calipers::cuda {
+
+// ---- Set by CUDA, for compute capability 8.0 and later ----
+
+#ifndef CALIPERS_MOST_BLOCKS_PER_GRID  // Tests lower it, to split small launches too.
+#define CALIPERS_MOST_BLOCKS_PER_GRID INT32_MAX
+#endif
+inline constexpr int64_t kMostBlocksPerGrid = CALIPERS_MOST_BLOCKS_PER_GRID;
+inline constexpr int kDefaultSharedBytes = 48 << 10;
+inline constexpr int kMostSharedBytes = 99 << 10;
+inline constexpr int kMostArgumentBytes = 4096;
+inline constexpr int kAccessBytes = 16;  // The widest load or store.
+
+// ---- Set by the error bounds ----
+
+// Terms summed plainly, before compensation. Rounding the unit rows takes half of a cosine's bound.
+inline constexpr int kRunDepth = 128;
+inline constexpr int kCosineRunDepth = 64;
+// A gradient's runs leave room for adding up to 32 lanes, and then runs of parts.
+inline constexpr int kGradientRunDepth = 64;
+inline constexpr int kPartsPerRun = 16;
+
+// ---- Set by the registers and shared memory ----
+
+inline constexpr int kTile = 64;          // Rows of each set in a forward tile.
+inline constexpr int kGradientTile = 32;  // And in a backward one.
+inline constexpr int kMostNarrowDepth = 4;
+// From this cost on a step hides the loads, and tiles take one column at a time.
+inline constexpr int kHeavyCost = 8;
+
+// ---- Estimated for an H100, and not yet measured ----
+
+inline constexpr int64_t kMultiprocessors = 132;
+inline constexpr int64_t kResidentThreads = 1024 * kMultiprocessors;
+// Sums and searches are split until there are this many blocks, so that the last wave counts
+// little.
+inline constexpr int64_t kTargetBlocks = 2048;
+// A term costs this many times more in a single pair, which loads both of its operands.
+inline constexpr int kSinglePairCost = 24;
+// A row is shared out while each member of a team keeps this many columns.
+inline constexpr int kColumnsPerMember = 4;
+inline constexpr int kLongRow = 2048;
+// The least that each part of a split sum or search keeps.
+inline constexpr int64_t kTermsPerPart = 128;
+inline constexpr int64_t kCandidatesPerPart = 512;
+inline constexpr int64_t kCandidatesPerNeighbour = 16;
+// Fewer elements than this are not split into packs and a tail.
+inline constexpr int64_t kWorthTwoLaunches = 1 << 18;
+// Distances that are measured again for a gradient are held this many at a time, in the L2 cache.
+inline constexpr int64_t kPairsPerSlab = 4 << 20;
+
+}  // namespace calipers::cuda
