@@ -43,7 +43,7 @@ struct Pairs {
 
   constexpr int64_t BatchOffset(const MatrixLayout& layout, int64_t batch) const {
     int64_t offset = 0;
-    for (int i = batch_shape.rank() - 1; i > 0; --i) {
+    for (int i = batch_shape.rank() - 1; i > 0 && batch > 0; --i) {
       offset += batch % batch_shape[i] * layout.batch_strides[i];
       batch /= batch_shape[i];
     }

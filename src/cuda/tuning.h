@@ -6,12 +6,16 @@
 
 namespace calipers::cuda {
 
+// On the host shim some limits are lowered, so that small tests pass them.
+#ifdef CALIPERS_SHRINK_LIMITS
+inline constexpr bool kShrunk = true;
+#else
+inline constexpr bool kShrunk = false;
+#endif
+
 // ---- Set by CUDA, for compute capability 8.0 and later ----
 
-#ifndef CALIPERS_MOST_BLOCKS_PER_GRID  // Tests lower it, to split small launches too.
-#define CALIPERS_MOST_BLOCKS_PER_GRID INT32_MAX
-#endif
-inline constexpr int64_t kMostBlocksPerGrid = CALIPERS_MOST_BLOCKS_PER_GRID;
+inline constexpr int64_t kMostBlocksPerGrid = kShrunk ? 7 : INT32_MAX;
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 inline constexpr int kMostSharedBytes = 99 << 10;
 inline constexpr int kMostArgumentBytes = 4096;
@@ -51,8 +55,8 @@ inline constexpr int64_t kTermsPerPart = 128;
 inline constexpr int64_t kCandidatesPerPart = 512;
 inline constexpr int64_t kCandidatesPerNeighbour = 16;
 // Fewer elements than this are not split into packs and a tail.
-inline constexpr int64_t kWorthTwoLaunches = 1 << 18;
+inline constexpr int64_t kWorthTwoLaunches = kShrunk ? 64 : 1 << 18;
 // Distances that are measured again for a gradient are held this many at a time, in the L2 cache.
-inline constexpr int64_t kPairsPerSlab = 4 << 20;
+inline constexpr int64_t kPairsPerSlab = kShrunk ? 1 << 10 : 4 << 20;
 
 }  // namespace calipers::cuda

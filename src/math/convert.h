@@ -142,7 +142,7 @@ struct FiniteRange {
       if constexpr (NarrowFloat<To>) {
         Limit(-To::kMax, To::kMax);
       } else if constexpr (!std::is_same_v<To, Bool>) {
-        Limit(std::numeric_limits<To>::lowest(), std::numeric_limits<To>::max());
+        Limit(+std::numeric_limits<To>::lowest(), +std::numeric_limits<To>::max());
       }
     });
   }

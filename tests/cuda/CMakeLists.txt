@@ -33,7 +33,7 @@ endif()
 
 add_library(calipers_shim_headers INTERFACE)
 target_include_directories(calipers_shim_headers INTERFACE shim)
-target_compile_definitions(calipers_shim_headers INTERFACE CALIPERS_MOST_BLOCKS_PER_GRID=7)
+target_compile_definitions(calipers_shim_headers INTERFACE CALIPERS_SHRINK_LIMITS)
 add_harness(shim calipers_shim_headers)
 
 add_library(calipers_shim OBJECT shim/block.cc shim/cuda_runtime.cc)

@@ -17,7 +17,7 @@ namespace {
 template <class T>
 struct GradientTiles {
   static constexpr int kThreads = PairWeights<T>::kThreads;
-  static constexpr int kResidentBlocks = 3;
+  static constexpr int kResidentBlocks = sizeof(T) == 4 ? 3 : 2;
   static constexpr int kRows = kGradientTile * kWarpSize / kThreads;
   static constexpr int kPack = kPackSize<T>;
   static constexpr int kWidth = kWarpSize * kPack;

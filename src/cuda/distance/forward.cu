@@ -149,38 +149,40 @@ struct Strips {
     __syncwarp();
 
     const int rows = UpTo(kRows, sets.x.rows - i);
-    const int columns = UpTo(kColumns, sets.y.rows - j);
+    const bool condensed = pairs.pairing == Pairing::kCondensed;
+    int stored_rows[kPointsPerLane];
+#pragma unroll
+    for (int c = 0; c < kPointsPerLane; ++c) {
+      const int64_t column = j + Lane() + c * kWarpSize;
+      stored_rows[c] = column >= sets.y.rows ? 0 : condensed ? UpTo(rows, column - i) : rows;
+    }
     const Matrix<T> matrix = out.In(pairs, batch);
-    const auto begin_of = [&](int row) {
-      return static_cast<int>(math::Max<int64_t>(FirstColumn(pairs, i + row) - j, 0));
-    };
-    const auto offset_of = [&](int row) {
-      return pairs.PairOffset(out.layout, i + row, j + Lane());
-    };
-    const int64_t step = kWarpSize * matrix.column_stride;
+    const int64_t lane_step = kWarpSize * matrix.column_stride;
+    int64_t offset = pairs.PairOffset(out.layout, i, j + Lane());
+    // Each row of a condensed matrix is one shorter.
+    int64_t row_step = pairs.PairOffset(out.layout, i + 1, j) - pairs.PairOffset(out.layout, i, j);
+    const int64_t shortening = condensed ? matrix.column_stride : 0;
+
     unsigned doubts[kPointsPerLane] = {};  // A bit for each row.
     sets.measure.Visit([&](const auto& metric) {
 #pragma unroll 1
-      for (int row = 0; row < rows; ++row) {
+      for (int row = 0; row < rows; ++row, offset += row_step, row_step -= shortening) {
         const Point point = x[row];
         T distances[kPointsPerLane];
 #pragma unroll
         for (int c = 0; c < kPointsPerLane; ++c) {
           T sum = 0;
 #pragma unroll
-          for (int k = 0; k < kMostNarrowDepth; ++k)
+          for (int k = 0; k < kMostNarrowDepth; ++k) {
             sum = metric.Step(sum, point.at[k] - y[c].at[k]);
+          }
           distances[c] = metric.Finish(sum);
           if (!sets.measure.Trusts(metric, sum)) doubts[c] |= 1U << row;
         }
-        const int begin = begin_of(row);
-        const int64_t offset = offset_of(row);
         matrix.Visit([&](auto elements) {
 #pragma unroll
           for (int c = 0; c < kPointsPerLane; ++c) {
-            const int column = Lane() + c * kWarpSize;
-            if (column >= begin && column < columns)
-              elements.Store(offset + c * step, distances[c]);
+            if (row < stored_rows[c]) elements.Store(offset + c * lane_step, distances[c]);
           }
         });
       }
@@ -188,10 +190,9 @@ struct Strips {
 
 #pragma unroll
     for (int c = 0; c < kPointsPerLane; ++c) {
-      const int column = Lane() + c * kWarpSize;
-      for (unsigned left = column < columns ? doubts[c] : 0; left != 0; left &= left - 1) {
-        const int row = __ffs(left) - 1;
-        if (column >= begin_of(row)) Redo(batch, i + row, j + column);
+      for (unsigned left = doubts[c]; left != 0 && __ffs(left) <= stored_rows[c];
+           left &= left - 1) {
+        Redo(batch, i + __ffs(left) - 1, j + Lane() + c * kWarpSize);
       }
     }
   }

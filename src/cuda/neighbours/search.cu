@@ -13,8 +13,9 @@ namespace {
 template <class T>
 struct Lists {
   __device__ Candidate<T>* Of(int64_t query, int64_t part = 0) const {
-    return candidates + (query * parts + part) * k;
+    return candidates + query * stride() + part * k;
   }
+  __device__ int64_t stride() const { return parts * k; }
 
   Candidate<T>* candidates;
   int64_t parts, k;
@@ -29,9 +30,16 @@ struct Search {
   static constexpr int kResidentBlocks = Loop::kResidentBlocks;
   static constexpr int kRowsPerSlot = kWarpSize / Loop::kGridColumns;  // Of a warp, for each r.
 
+  // The block's first pair, and the list of its first row.
+  struct Origin {
+    int64_t batch, i, j;
+    Candidate<T>* list;
+  };
+
   struct Shared {
     typename Loop::Shared loop;
     T limits[kTile];
+    Origin origin;  // Only ranking needs it, so it is not worth registers.
   };
 
   // The warp's rows are numbered by the bits of a mask.
@@ -48,11 +56,12 @@ struct Search {
     const int64_t first = part * rows_per_part;
     Points<T> x = sets.x.In(pairs, batch).From(i);
     Points<T> y = sets.y.In(pairs, batch).From(first);
-    const auto list_of = [&](int row) { return lists.Of(batch * sets.x.rows + i + row, part); };
+    Candidate<T>* const first_list = lists.Of(batch * sets.x.rows + i, part);
+    if (Thread() == 0) shared.origin = {batch, i, first, first_list};
 
 #pragma unroll 1
     for (int bit = 0; bit < kRowsPerSlot * Loop::kRows && RowOfBit(bit) < x.rows; ++bit) {
-      Candidate<T>* const list = list_of(RowOfBit(bit));
+      Candidate<T>* const list = first_list + RowOfBit(bit) * lists.stride();
 #pragma unroll 1
       for (int64_t at = Lane(); at < lists.k; at += kWarpSize) list[at] = Candidate<T>::None();
     }
@@ -62,7 +71,6 @@ struct Search {
     const int rows = UpTo(kTile, x.rows);
     if (Thread() < kTile) shared.limits[Thread()] = std::numeric_limits<T>::infinity();
 
-    auto& tile = shared.loop.tile;
     loop.Run(sets.measure, x, y, shared.loop, [&](int64_t j, const typename Loop::Sums& sums) {
       unsigned hits = 0;
 #pragma unroll
@@ -75,12 +83,10 @@ struct Search {
       }
       hits = __reduce_or_sync(kWholeWarp, hits << (Lane() / Loop::kGridColumns));
       if (hits == 0) return;
-      tile.Put(sums);
+      shared.loop.tile.Put(sums);
       __syncwarp();
       for (; hits != 0; hits &= hits - 1) {
-        const int row = RowOfBit(__ffs(hits) - 1);
-        Rank(batch, i + row, first + j, UpTo(kTile, y.rows - j), &tile(row, 0), list_of(row),
-             shared.limits[row]);
+        Rank(shared, RowOfBit(__ffs(hits) - 1), j, UpTo(kTile, y.rows - j));
       }
     });
   }
@@ -91,9 +97,14 @@ struct Search {
     return math::Min(math::Max<int64_t>(lengths.At(sets.pairs, batch, 0, 0), 0), rows);
   }
 
-  // Offers a row of sums from pair (i, j) on, and tightens the row's limit.
-  __device__ __forceinline__ void Rank(int64_t batch, int64_t i, int64_t j, int columns,
-                                       const T* sums, Candidate<T>* list, T& limit) const {
+  // Offers a row of the tile that starts `first` rows into the part, and tightens the row's limit.
+  __device__ __forceinline__ void Rank(Shared& shared, int row, int64_t first, int columns) const {
+    const Origin& origin = shared.origin;
+    const int64_t i = origin.i + row;
+    const int64_t j = origin.j + first;
+    const T* const sums = &shared.loop.tile(row, 0);
+    Candidate<T>* const list = origin.list + row * lists.stride();
+    T& limit = shared.limits[row];
 #pragma unroll 1
     for (int column = Lane(); column < kTile; column += kWarpSize) {
       const bool passes =
@@ -101,7 +112,7 @@ struct Search {
       if (__ballot_sync(kWholeWarp, passes) == 0) continue;
       Candidate<T> offered = Candidate<T>::None();
       if (passes) {
-        const auto pair = [&] { return sets.Pair(batch, i, j + column); };
+        const auto pair = [&] { return sets.Pair(origin.batch, i, j + column); };
         offered = Candidate<T>::Of(sets.measure.Finish(sums[column], pair), j + column);
       }
       if (!Offer(list, lists.k, offered)) continue;

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/tuning.h"
+
 struct CUstream_st {
   int device;
 };
@@ -133,7 +135,7 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
   const size_t bytes = config.dynamicSmemBytes;
   {
     const std::lock_guard lock(mutex);
-    if (blocks == 0 || blocks > CALIPERS_MOST_BLOCKS_PER_GRID || threads == 0 ||
+    if (blocks == 0 || blocks > cuda::kMostBlocksPerGrid || threads == 0 ||
         threads > kMostThreads ||
         bytes > std::max(allowed_shared_bytes[{current_device, kernel}], kDefaultSharedBytes)) {
       return cudaErrorInvalidValue;
