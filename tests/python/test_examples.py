@@ -32,3 +32,7 @@ def test_sharded_search_under_torchrun():
     assert "equal to the search on one machine" in output_of(
         *launch, EXAMPLES / "sharded_search.py"
     )
+
+
+def test_the_numpy_example_checks_itself():
+    assert "250000 distances" in output_of(EXAMPLES / "arrays.py")
