@@ -47,8 +47,10 @@ set(kernel_sources
     cpu/backend.cc
     cpu/distance/backward.cc
     cpu/distance/blocks.cc
+    cpu/distance/centre.cc
     cpu/distance/directions.cc
     cpu/distance/forward.cc
+    cpu/distance/integer_form.cc
     cpu/distance/metric_kernels.cc
     cpu/distance/pair_weights.cc
     cpu/distance/product_form.cc

@@ -61,6 +61,45 @@ HWY_INLINE void StoreUpTo(hn::Vec<D> v, D d, hn::TFromD<D>* to, Count count) {
   }
 }
 
+// GCC would rather load a vector again at each use, which costs twice if it is unaligned.
+template <class V>
+HWY_INLINE V InRegister(V v) {
+#if HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
+// For a pointer that steps through an unrolled loop. Else GCC works out all of its values ahead,
+// and keeps them on the stack.
+template <class T>
+HWY_INLINE void Advance(T*& pointer, int64_t elements) {
+  asm volatile("" : "+r"(pointer));
+  pointer += elements;
+}
+
+template <class V>
+HWY_INLINE V EvenLanes(V left, V right) {
+  return hn::ConcatEven(hn::DFromV<V>(), right, left);
+}
+
+template <class V>
+HWY_INLINE V OddLanes(V left, V right) {
+  return hn::ConcatOdd(hn::DFromV<V>(), right, left);
+}
+
+// Lane n of the result reduces the lanes of leaf(n), all in the same order, at a few instructions
+// for each. merge(left, right) combines their EvenLanes and OddLanes.
+template <class T, int kFirst = 0, int kCount = kLanes<T>, class Leaf, class Merge>
+HWY_INLINE auto ReduceEach(const Leaf& leaf, const Merge& merge) {
+  if constexpr (kCount == 1) {
+    return leaf(kFirst);
+  } else {
+    const auto left = ReduceEach<T, kFirst, kCount / 2>(leaf, merge);
+    return merge(left, ReduceEach<T, kFirst + kCount / 2, kCount / 2>(leaf, merge));
+  }
+}
+
 template <class D>
 HWY_INLINE uint64_t BitsOf(D d, hn::Mask<D> mask) {
   uint64_t bits = 0;
@@ -68,22 +107,28 @@ HWY_INLINE uint64_t BitsOf(D d, hn::Mask<D> mask) {
   return bits;
 }
 
-// Calls body(lane) for each lane that is set, in order.
-template <class D, class Body>
-HWY_INLINE void ForEachTrue(D d, hn::Mask<D> mask, const Body& body) {
-  for (uint64_t bits = BitsOf(d, mask); bits != 0; bits &= bits - 1) body(std::countr_zero(bits));
+// These call body(lane) for each lane that is set, in order.
+template <class Body>
+HWY_INLINE void ForEachBit(uint64_t bits, const Body& body) {
+  for (; bits != 0; bits &= bits - 1) body(std::countr_zero(bits));
 }
 
-// Lists first + lane for each lane that is set, and counts them. It may overwrite a vector's worth
-// of entries: listing a few without asking whether they are there saves a branch that no one can
+template <class D, class Body>
+HWY_INLINE void ForEachTrue(D d, hn::Mask<D> mask, const Body& body) {
+  ForEachBit(BitsOf(d, mask), body);
+}
+
+// Lists first + lane for each lane that is set, and counts them. It may overwrite kUnaskedLanes
+// more entries: listing a few without asking whether they are there saves a branch that no one can
 // predict.
-template <class D>
-HWY_INLINE int ListTrue(D d, hn::Mask<D> mask, int64_t first, int64_t* list) {
-  constexpr int kUnasked = std::min<int>(hn::MaxLanes(D()), 4);
-  uint64_t bits = BitsOf(d, mask);
+inline constexpr int kUnaskedLanes = 4;
+
+HWY_INLINE int ListBits(uint64_t bits, int64_t first, int64_t* list) {
   const int count = std::popcount(bits);
   do {
-    for (int n = 0; n < kUnasked; ++n, bits &= bits - 1) *list++ = first + std::countr_zero(bits);
+    for (int n = 0; n < kUnaskedLanes; ++n, bits &= bits - 1) {
+      *list++ = first + std::countr_zero(bits | uint64_t{1} << 63);  // Or GCC branches on zero.
+    }
   } while (bits != 0);
   return count;
 }

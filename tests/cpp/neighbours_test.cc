@@ -119,6 +119,26 @@ TEST_P(Neighbours, ScreeningChangesNothing) {
   ExpectScreeningChangesNothing(Points<float>(500, 2, 1), Points<float>(4200, 2, 2), Minkowski(2));
 }
 
+// Coordinates half a code apart round as far as they can, and all pairs are nearly tied.
+TEST_P(Neighbours, RoundingToIntegersChangesNothing) {
+  for (const int64_t d : {8, 9, 33, 600}) {
+    for (const float nudge : {1e-7F, 1e-5F, 1e-4F}) {
+      const auto x = Points<float>(120, d, 1, {.scale = nudge});
+      const auto y = Points<float>(200, d, 2, {.scale = nudge});
+      for (int64_t i = 0; i < 120; ++i) x[i][i % 2] += i % 3 == 0 ? 1 : 1000;
+      for (int64_t j = 0; j < 200; ++j) y[j][2 + j % (d - 2)] += j % 4 < 2 ? 1 : -1;
+      ExpectScreeningChangesNothing(x, y, Minkowski(2));
+    }
+    const auto x = Points<float>(120, d, 1);
+    const auto y = Points<float>(1300, d, 2);
+    for (float& value : y[5]) value *= 1e-30F;
+    for (float& value : y[1200]) value *= 1e30F;
+    for (float& value : x[50]) value *= 1e30F;
+    for (float& value : x[7]) value *= 1e4F;
+    ExpectScreeningChangesNothing(x, y, Minkowski(2));
+  }
+}
+
 TEST_P(Neighbours, EverCloserCandidates) {
   const Array<float> line({5000, 1});
   std::iota(line.values().rbegin(), line.values().rend(), 0.0F);

@@ -51,6 +51,7 @@ class Copier {
     if (to_.column_stride == 1) {
       if (from_.column_stride == 1) return CopyRows();
       if (from_.column_stride == 0) return FillRows();
+      if (from_.column_stride == 2 && columns_ > kLanes<T> / 4) return CopyAlternate();
       if (from_.row_stride == 1 && std::min(rows_, columns_) > kLanes<T> / 4) return CopySquares();
     }
     if (columns_ < std::min<int64_t>(rows_, kLanes<T>)) Transpose();
@@ -74,6 +75,26 @@ class Copier {
       ForEachVector<T>(columns_, [&](int64_t j, auto count) {
         StoreNarrowed(LoadWidened(d, from + j, count), d, to + j, count);
       });
+    }
+  }
+
+  void CopyAlternate() const {
+    const Tag<T> d;
+    for (int64_t i = 0; i < rows_; ++i) {
+      const From* const from = from_.At(i, 0);
+      To* const to = to_.At(i, 0);
+      // The element after the last one may not exist.
+      const int64_t whole = (columns_ - 1) / kLanes<T> * kLanes<T>;
+      for (int64_t j = 0; j < whole; j += kLanes<T>) {
+        StoreNarrowed(EvenLanes(LoadWidened(d, from + 2 * j, kFullVector<T>),
+                                LoadWidened(d, from + 2 * j + kLanes<T>, kFullVector<T>)),
+                      d, to + j, kFullVector<T>);
+      }
+      const int64_t rest = 2 * (columns_ - whole) - 1;
+      const int64_t first = std::min<int64_t>(rest, kLanes<T>);
+      StoreNarrowed(EvenLanes(LoadWidened(d, from + 2 * whole, first),
+                              LoadWidened(d, from + 2 * whole + first, rest - first)),
+                    d, to + whole, columns_ - whole);
     }
   }
 
@@ -110,13 +131,13 @@ class Copier {
     const Tag<T> d;
     Vec<T> square[kLanes<T>];
 #pragma GCC unroll 16
-    for (int j = 0; j < kLanes<T>; ++j) {
-      square[j] = j < columns ? LoadWidened(d, from + j * from_stride, rows) : hn::Zero(d);
+    for (int j = 0; j < kLanes<T>; ++j, Advance(from, from_stride)) {
+      square[j] = j < columns ? InRegister(LoadWidened(d, from, rows)) : hn::Zero(d);
     }
     TransposeVectors<T>(square);
 #pragma GCC unroll 16
-    for (int i = 0; i < kLanes<T>; ++i) {
-      if (i < rows) StoreNarrowed(square[i], d, to + i * to_stride, columns);
+    for (int i = 0; i < kLanes<T>; ++i, Advance(to, to_stride)) {
+      if (i < rows) StoreNarrowed(square[i], d, to, columns);
     }
   }
 
@@ -145,6 +166,7 @@ class Copier {
 void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t columns) {
   using hwy::bfloat16_t;
   using hwy::float16_t;
+  if (rows == 0 || columns == 0) return;
   if (from.dtype == DType::kFloat64) return Copier<double, double>(from, to, rows, columns).Run();
   if (from.dtype == to.dtype) return Copier<float, float>(from, to, rows, columns).Run();
   if (from.dtype == DType::kFloat16) return Copier<float16_t, float>(from, to, rows, columns).Run();

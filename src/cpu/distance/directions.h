@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/workspace.h"
-#include "cpu/distance/single_pair.h"
+#include "cpu/distance/pair_sums.h"
 #include "math/cosine.h"
 
 namespace calipers::cpu::CALIPERS_ISA {

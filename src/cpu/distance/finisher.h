@@ -16,7 +16,7 @@ class Finisher {
       : kernels_(kernels),
         loop_(loop),
         p_(p),
-        doubts_(arena.Take<int64_t>(block_columns + kLanes<T>)),
+        doubts_(arena.Take<int64_t>(block_columns + kUnaskedLanes)),
         measured_(arena.Take<T>(block_columns)) {}
 
   void Start(const Block& block) {
@@ -42,7 +42,8 @@ class Finisher {
     const int doubts =
         kernels_.Finish(sums, block_.columns - begin, trust_zero_, distances, doubts_);
     if (doubts == 0) return;
-    kernels_.Measure(loop_.Pair(block_.i + row, block_.j + begin), 0, doubts_, doubts, measured_);
+    kernels_.Measure(loop_.Pair(block_.i + row, block_.j + begin), {nullptr, doubts_, doubts},
+                     measured_);
     for (int n = 0; n < doubts; ++n) {
       distances[doubts_[n]] = measured_[n];
       // Padding and duplicates give many zeros, which one look at the points can clear at once.

@@ -25,11 +25,31 @@ class KernelsOf final : public MetricKernels<T> {
 
   void SumPairs(const RowPair<T>& first, int rows, int columns, T* sums,
                 int64_t sums_stride) const override {
-    WithPairSum(first, [&](const auto& sum_of) {
-      for (int j = 0; j < columns; ++j) {
-        for (int i = 0; i < rows; ++i) sums[i * sums_stride + j] = sum_of(i, j);
+    int j = 0;
+    if constexpr (Metric::kCost == 1 && !Metric::kNormalises) {
+      const bool plain =
+          first.x.template Holds<T>() && first.y.template Holds<T>() && !first.scales;
+      if (plain && first.depth <= kShortPairDepth && !SumsInOrder<Metric>(first.depth)) {
+        const Metric metric = metric_;
+        const Rows<T> x = {first.x.template As<T>(), first.x.row_stride};
+        const Rows<T> y = {first.y.template As<T>(), first.y.row_stride};
+        for (const int depth = static_cast<int>(first.depth); j + kLanes<T> <= columns;
+             j += kLanes<T>) {
+          for (int i = 0; i < rows; ++i) {
+            hn::StoreU(SumShortPairs(metric, x[i], {y[j], y.stride}, depth), Tag<T>(),
+                       sums + i * sums_stride + j);
+          }
+        }
       }
-    });
+    }
+    RowPair<T> pair = first.From(0, j);
+    const int64_t step = first.y.From(kLanes<T>).data - first.y.data;
+    for (; j < columns; j += kLanes<T>, pair.y.data += step) {
+      Vec<T> vectors[kStripRows];
+      SumVectors(pair, rows, {nullptr, kRowNumbers.data(), std::min(columns - j, kLanes<T>)},
+                 vectors);
+      for (int i = 0; i < rows; ++i) hn::StoreU(vectors[i], Tag<T>(), sums + i * sums_stride + j);
+    }
   }
 
   int Finish(const T* sums, int count, bool trust_zero, T* distances,
@@ -44,26 +64,25 @@ class KernelsOf final : public MetricKernels<T> {
       auto doubt = Doubtful(sum, least, lanes);
       if (HWY_LIKELY(hn::AllFalse(d, doubt))) return;
       if (trust_zero) doubt = hn::AndNot(sum == hn::Zero(d), doubt);
-      doubted += ListTrue(d, doubt, j, doubts + doubted);
+      doubted += ListBits(BitsOf(d, doubt), j, doubts + doubted);
     });
     return doubted;
   }
 
-  void Measure(const RowPair<T>& first, int x_step, const int64_t* rows, int64_t count,
-               T* distances) const override {
-    WithPairSum(first, [&](const auto& sum_of) {
-      for (int64_t n = 0; n < count; ++n) distances[n] = sum_of(n * x_step, rows[n]);
-    });
+  void Measure(const RowPair<T>& first, PairList list, T* distances) const override {
     const Tag<T> d;
-    ForEachVector<T>(count, [&](int64_t n, auto lanes) {
-      const Vec<T> sum = LoadUpTo(d, distances + n, lanes);
-      StoreUpTo(metric_.Finish(sum), d, distances + n, lanes);
-      if constexpr (Metric::kNormalises) return;  // Its single pairs are never in doubt.
-      ForEachTrue(d, Doubtful(sum, hn::Set(d, least_sum_), lanes), [&](int lane) {
-        const RescaledNorm<T> norm(first.From((n + lane) * x_step, rows[n + lane]), p_);
-        distances[n + lane] = norm.Distance(Metric::kDegree);
+    for (int64_t n = 0; n < list.count; n += kLanes<T>) {
+      const PairList part = list.Part(n, kLanes<T>);
+      Vec<T> sums;
+      SumVectors(first, 1, part, &sums);
+      hn::StoreN(metric_.Finish(sums), d, distances + n, part.count);
+      if constexpr (Metric::kNormalises) continue;  // Its single pairs are never in doubt.
+      ForEachTrue(d, Doubtful(sums, hn::Set(d, least_sum_), part.count), [&](int lane) {
+        const RowPair<T> pair = first.From(part.x ? part.x[lane] : 0, part.y[lane]);
+        if (distances[n + lane] == 0 && SameBlock(pair.x, pair.y, 1, pair.depth)) return;
+        distances[n + lane] = RescaledNorm<T>(pair, p_).Distance(Metric::kDegree);
       });
-    });
+    }
   }
 
   bool Weigh(const T* grad, const T* dist, int count, T least, T* weights,
@@ -113,23 +132,18 @@ class KernelsOf final : public MetricKernels<T> {
     return hn::AndNot(math::IsTrustedSum(sum, least), hn::FirstN(d, lanes));
   }
 
-  // Calls body(sum_of), where sum_of(i, j) sums a pair counted from `first`.
-  template <class Body>
-  HWY_INLINE void WithPairSum(const RowPair<T>& first, const Body& body) const {
+  HWY_INLINE void SumVectors(const RowPair<T>& first, int rows, PairList list, Vec<T>* sums) const {
     if constexpr (Metric::kNormalises) {
-      body([&](int64_t i, int64_t j) {
-        return static_cast<T>(2 * CosineDistance(first.From(i, j)));
-      });
-    } else if (Metric::kCost < kHeavyCost && first.depth <= kSegmentDepth && !first.scales &&
-               first.x.template Holds<T>() && first.y.template Holds<T>()) {
-      const Rows<T> x{first.x.template As<T>(), first.x.row_stride};
-      const Rows<T> y{first.y.template As<T>(), first.y.row_stride};
-      const int depth = static_cast<int>(first.depth);
-      body([=, metric = metric_](int64_t i, int64_t j) {
-        return SumShortPair(metric, x[i], y[j], depth);
-      });
+      for (int i = 0; i < rows; ++i) {
+        HWY_ALIGN T lanes[kLanes<T>] = {};
+        for (int n = 0; n < list.count; ++n) {
+          lanes[n] =
+              static_cast<T>(2 * CosineDistance(first.From(list.x ? list.x[n] : i, list.y[n])));
+        }
+        sums[i] = hn::Load(Tag<T>(), lanes);
+      }
     } else {
-      body([&](int64_t i, int64_t j) { return SumPair(metric_, first.From(i, j)); });
+      SumPairVectors(metric_, first, rows, list, sums);
     }
   }
 

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "core/metric.h"
+#include "cpu/distance/pair_sums.h"
 #include "cpu/distance/register_tiles.h"
-#include "cpu/distance/single_pair.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -33,18 +33,18 @@ class MetricKernels {
   virtual void SumStrip(const StripTask<T>& task) const = 0;
 
   // The sums of the first `rows` rows of first.x against the first `columns` rows of first.y.
+  // `sums` has room for whole vectors.
   virtual void SumPairs(const RowPair<T>& first, int rows, int columns, T* sums,
                         int64_t sums_stride) const = 0;
 
   // Turns sums into distances, maybe in place. A sum that may have left the range, and a NaN, are
-  // in doubt: their places go to `doubts`, and their number is returned.
+  // in doubt: their places go to `doubts` by ListBits, and their number is returned.
   virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
                      int64_t* doubts) const = 0;
 
-  // The distances of row n x_step of first.x and row rows[n] of first.y. Each is right at any
-  // scale, and depends on its two rows alone.
-  virtual void Measure(const RowPair<T>& first, int x_step, const int64_t* rows, int64_t count,
-                       T* distances) const = 0;
+  // The distances of pairs counted from `first`. Each is right at any scale, and depends on its two
+  // rows alone.
+  virtual void Measure(const RowPair<T>& first, PairList list, T* distances) const = 0;
 
   // Fills part of a row of a GradientTask. False if a pair needs care: its distance is infinite or
   // positive but under `least`, or its weight left the range; or for cosine, it is nearly parallel.

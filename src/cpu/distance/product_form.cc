@@ -1,9 +1,5 @@
 #include "cpu/distance/product_form.h"
 
-#include <array>
-
-#include "cpu/distance/directions.h"
-
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
@@ -42,112 +38,31 @@ struct WideSquares {
   Vec<double> sums[kVectors];
 };
 
-// Sorts each lane with Batcher's merge exchange network.
-template <class V, int kCount>
-HWY_INLINE void SortLanes(V (&values)[kCount]) {
-  constexpr int kTop = std::bit_floor(unsigned{kCount - 1});
-#pragma GCC unroll 8
-  for (int bit = kTop; bit > 0; bit /= 2) {
-#pragma GCC unroll 8
-    for (int merge = 2 * kTop; merge > bit; merge /= 2) {
-      const bool first = merge == 2 * kTop;
-      const int gap = first ? bit : merge - bit;
-#pragma GCC unroll 32
-      for (int i = 0; i < kCount; ++i) {
-        if (i + gap >= kCount || ((i & bit) == 0) != first) continue;
-        const V low = hn::Min(values[i], values[i + gap]);
-        values[i + gap] = hn::Max(values[i], values[i + gap]);
-        values[i] = low;
-      }
-    }
-  }
-}
-
-// Values that are not finite count as their last finite neighbour.
-template <class T>
-Vec<T> MedianOfSamples(const T* samples, int64_t stride) {
-  const Tag<T> d;
-  Vec<T> values[kCentreSamples];
-  Vec<T> finite = hn::Zero(d);
-  for (int pass = 0; pass < 2; ++pass) {
-    for (int s = 0; s < kCentreSamples; ++s) {
-      const Vec<T> sample = hn::Load(d, samples + s * stride);
-      values[s] = finite = hn::IfThenElse(hn::IsFinite(sample), sample, finite);
-    }
-  }
-  SortLanes(values);
-  return values[kCentreSamples / 2];
-}
-
 }  // namespace
 
 template <class T>
 bool ProductForm<T>::Suits(const Pairs& pairs) {
-  const bool squares = pairs.formula == Formula::kEuclidean ||
-                       pairs.formula == Formula::kSquaredEuclidean ||
-                       pairs.formula == Formula::kCosine;
-  return squares && pairs.d >= kMinProductDepth && std::min(pairs.m, pairs.n) >= kMinProductRows &&
+  return SumsSquares(pairs.formula) && pairs.d >= kMinProductDepth &&
+         std::min(pairs.m, pairs.n) >= kMinProductRows &&
          (pairs.dtype != DType::kFloat64 || pairs.d <= kMaxProductDepthFloat64);
 }
 
 template <class T>
-ProductForm<T>::ProductForm(Arena& arena, Formula formula, int64_t depth, int block_rows,
-                            int block_columns)
-    : depth_(depth),
-      normalises_(formula == Formula::kCosine),
-      guard_(formula == Formula::kEuclidean ? kRootedGuard : kSquaredGuard),
-      least_square_(normalises_ ? kLeastCosineProduct : 0),
-      centre_(arena.Take<T>(RoundUp(depth, kLanes<T>))),
-      samples_(arena.Take<T>(int64_t{2} * kCentreSamples * kSampleStride)),
+ProductForm<T>::ProductForm(Arena& arena, const Pairs& pairs, const Centre<T>& centre,
+                            int block_rows, int block_columns)
+    : centre_(centre),
+      depth_(pairs.d),
+      guard_(pairs.formula == Formula::kEuclidean ? kRootedGuard : kSquaredGuard),
+      least_square_(pairs.formula == Formula::kCosine ? kLeastCosineProduct : 0),
       x_norms_(arena.Take<double>(block_rows)),
       y_norms_(arena.Take<double>(RoundUp(block_columns, kPanelWidth<T>))),
       rounded_y_norms_(arena.Take<T>(RoundUp(block_columns, kPanelWidth<T>))) {}
 
 template <class T>
-bool ProductForm<T>::ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
-  const Tag<T> d;
-  T* const x_samples = samples_ + kCentreSamples * kSampleStride;
-  const auto row_of = [&](int s) {
-    if (s < kCentreSamples) return y.From((n - 1) * s / (kCentreSamples - 1));
-    // Squares scatter the partners, so that sorted rows meet near ones as well as far ones.
-    return x.From(m * ((s * s + s + 1) % kCentreSamples) / kCentreSamples + 1);
-  };
-  std::array<UnitScale<T>, 2 * size_t{kCentreSamples}> scales;
-  std::array<T, kCentreSamples> margins{};  // D^2 - guard (|x|^2 + |y|^2) of the sampled pairs
-  for (int64_t k = 0; k < depth_; k += kChunkDepth) {
-    const int depth = static_cast<int>(std::min<int64_t>(depth_ - k, kChunkDepth));
-    if (depth % kLanes<T> != 0) std::fill_n(samples_, 2 * kCentreSamples * kSampleStride, T{0});
-    for (int s = 0; s < 2 * kCentreSamples; ++s) {
-      T* const sample = samples_ + s * kSampleStride;
-      CopyBlock(row_of(s).From(0, k), Matrix::Of(sample, 0), 1, depth);
-      if (!normalises_) continue;
-      if (k == 0) scales[s] = UnitScaleOf<T>(row_of(s), depth_);
-      Normalise(sample, depth, scales[s], sample);
-    }
-    for (int c = 0; c < depth; c += kLanes<T>) {
-      hn::Store(MedianOfSamples(samples_ + c, kSampleStride), d, centre_ + k + c);
-    }
-    for (int s = 0; s < kCentreSamples; ++s) {
-      Vec<T> margin = hn::Zero(d);
-      for (int c = 0; c < depth; c += kLanes<T>) {
-        const Vec<T> centre = hn::Load(d, centre_ + k + c);
-        const Vec<T> a = hn::Load(d, x_samples + s * kSampleStride + c) - centre;
-        const Vec<T> b = hn::Load(d, samples_ + s * kSampleStride + c) - centre;
-        margin += (a - b) * (a - b) - hn::Set(d, guard_) * (a * a + b * b);
-      }
-      margins[s] += hn::ReduceSum(d, margin);
-    }
-  }
-  const auto cancelled =
-      std::ranges::count_if(margins, [&](T margin) { return !(margin > least_square_); });
-  return cancelled * kPairsPerRepair <= kCentreSamples;
-}
-
-template <class T>
 void ProductForm<T>::CentreRows(Rows<T> x, int row, int rows, int64_t k, int depth, T* centred,
                                 int64_t stride) {
   const Tag<T> d;
-  const T* const centre = centre_ + k;
+  const T* const centre = centre_.values() + k;
   for (int i = 0; i < rows; ++i) {
     WideSquares<T> squares;
     ForEachVector<T>(depth, [&](int64_t c, auto count) {
@@ -163,7 +78,7 @@ template <class T>
 void ProductForm<T>::CentrePanels(T* panels, int columns, int64_t k, int depth) {
   const Tag<T> d;
   const Tag<double> wide;
-  const T* const centre = centre_ + k;
+  const T* const centre = centre_.values() + k;
   const int64_t padded = RoundUp(columns, kPanelWidth<T>);
   if (k == 0) std::fill_n(y_norms_, padded, 0.0);
   for (int64_t j = 0; j < padded; j += kPanelWidth<T>) {

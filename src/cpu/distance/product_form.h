@@ -3,7 +3,7 @@
 // marked for the direct form.
 #pragma once
 
-#include "core/workspace.h"
+#include "cpu/distance/centre.h"
 #include "cpu/distance/register_tiles.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -13,11 +13,11 @@ class ProductForm {
  public:
   static bool Suits(const Pairs& pairs);
 
-  ProductForm(Arena& arena, Formula formula, int64_t depth, int block_rows, int block_columns);
+  ProductForm(Arena& arena, const Pairs& pairs, const Centre<T>& centre, int block_rows,
+              int block_columns);
 
-  // Takes the per-column median of a sample of y: unlike the mean, it ignores outliers and keeps
-  // whole numbers whole. False if too many sampled pairs cancel all the same.
-  bool ChooseCentre(const Matrix& x, int64_t m, const Matrix& y, int64_t n);
+  // False if too many pairs cancel, centred as they are.
+  bool Resolves() const { return centre_.Separates(guard_, least_square_); }
 
   // These centre the chunk of columns that starts at `k`, and add to the norms of its rows.
   void CentreRows(Rows<T> x, int row, int rows, int64_t k, int depth, T* centred, int64_t stride);
@@ -34,14 +34,10 @@ class ProductForm {
   int Expand(int row, int begin, int end, T* dots) const;
 
  private:
-  static constexpr int kSampleStride = kChunkDepth;
-
+  const Centre<T>& centre_;
   int64_t depth_;
-  bool normalises_;
   T guard_;
   T least_square_;
-  T* centre_;
-  T* samples_;
   double* x_norms_;
   double* y_norms_;
   T* rounded_y_norms_;

@@ -47,42 +47,65 @@ struct ScaledDifference : Difference<Metric> {
   const T* scales;
 };
 
+// Sums columns [first, last) of a tile in registers. A step may keep them in a type of its own.
+template <int kRows, int kVectors, class T, class Step, class Sum>
+HWY_INLINE void SumRun(const Step& step, const T* const* x, const T* panel, int64_t first,
+                       int64_t last, Sum (&tile)[kRows][kVectors]) {
+  const Tag<T> d;
+#pragma GCC unroll 24
+  for (int t = 0; t < kRows * kVectors; ++t) {
+    tile[t / kVectors][t % kVectors] = hn::Zero(hn::DFromV<Sum>());
+  }
+  int64_t k = first;
+  do {
+    Vec<T> y[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      y[v] = hn::Load(d, panel + k * kPanelWidth<T> + v * kLanes<T>);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      const Vec<T> coordinate = hn::Set(d, x[i][k]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) tile[i][v] = step(tile[i][v], coordinate, y[v], k);
+    }
+  } while (++k < last);
+}
+
+// Stores value(i, v, place) at each vector's place.
+template <int kRows, int kVectors, class T, class Value>
+HWY_INLINE void StoreTile(T* sums, int64_t stride, const Value& value) {
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i, Advance(sums, stride)) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      hn::Store(value(i, v, sums + v * kLanes<T>), Tag<T>(), sums + v * kLanes<T>);
+    }
+  }
+}
+
 template <int kRows, int kVectors, class T, class Step>
 HWY_INLINE void SumTile(const Step& step, const T* const* x, const T* panel, int depth, T* sums,
-                        int64_t sums_stride, bool resume) {
-  const Tag<T> d;
-  for (int first = 0; first < depth; first += kRunDepth) {
-    Vec<T> tile[kRows * kVectors];
-#pragma GCC unroll 24
-    for (Vec<T>& sum : tile) sum = hn::Zero(d);
-    const int64_t last = std::min(first + kRunDepth, depth);
-    int64_t k = first;
-    do {
-      Vec<T> y[kVectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        y[v] = hn::Load(d, panel + k * kPanelWidth<T> + v * kLanes<T>);
-      }
-#pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) {
-        const Vec<T> coordinate = hn::Set(d, x[i][k]);
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) {
-          tile[i * kVectors + v] = step(tile[i * kVectors + v], coordinate, y[v], k);
-        }
-      }
-    } while (++k < last);
-    const auto place = [&](int t) {
-      return sums + t / kVectors * sums_stride + t % kVectors * kLanes<T>;
-    };
-    if (resume || first > 0) {
-#pragma GCC unroll 24
-      for (int t = 0; t < kRows * kVectors; ++t) {
-        tile[t] = math::Combine<Step>(tile[t], hn::Load(d, place(t)));
+                        int64_t stride, int64_t column, bool resume) {
+  if constexpr (requires { typename Step::Sum; }) {
+    typename Step::Sum tile[kRows][kVectors];
+    SumRun(step, x, panel, 0, depth, tile);
+    StoreTile<kRows, kVectors>(sums + column, stride, [&](int i, int v, T* /*place*/) {
+      return step.Decode(tile[i][v], i, column + v * kLanes<T>);
+    });
+  } else {
+    for (int first = 0; first < depth; first += kRunDepth) {
+      Vec<T> tile[kRows][kVectors];
+      SumRun(step, x, panel, first, std::min(first + kRunDepth, depth), tile);
+      if (resume || first > 0) {
+        StoreTile<kRows, kVectors>(sums + column, stride, [&](int i, int v, T* place) {
+          return math::Combine<Step>(tile[i][v], hn::Load(Tag<T>(), place));
+        });
+      } else {
+        StoreTile<kRows, kVectors>(sums + column, stride,
+                                   [&](int i, int v, T* /*place*/) { return tile[i][v]; });
       }
     }
-#pragma GCC unroll 24
-    for (int t = 0; t < kRows * kVectors; ++t) hn::Store(tile[t], d, place(t));
   }
 }
 
@@ -93,14 +116,14 @@ void SumStrip(const Step step, const StripTask<T> task) {
     const T* x[kRows];
     for (int i = 0; i < kRows; ++i) x[i] = task.x[std::min(row + i, task.rows - 1)];
     T* const sums = task.sums + row * task.sums_stride;
-    int j = task.begin;
+    int64_t j = task.begin;
     for (; task.end - j > kPanelWidth<T> - kLanes<T>; j += kPanelWidth<T>) {
-      SumTile<kRows, kPanelVectors>(step, x, task.panels + int64_t{j} * task.depth, task.depth,
-                                    sums + j, task.sums_stride, task.resume);
+      SumTile<kRows, kPanelVectors>(step, x, task.panels + j * task.depth, task.depth, sums,
+                                    task.sums_stride, j, task.resume);
     }
-    for (const T* panel = task.panels + int64_t{j} * task.depth; j < task.end;
+    for (const T* panel = task.panels + j * task.depth; j < task.end;
          j += kLanes<T>, panel += kLanes<T>) {
-      SumTile<kRows, 1>(step, x, panel, task.depth, sums + j, task.sums_stride, task.resume);
+      SumTile<kRows, 1>(step, x, panel, task.depth, sums, task.sums_stride, j, task.resume);
     }
   }
 }

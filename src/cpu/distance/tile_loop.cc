@@ -2,7 +2,7 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-static_assert(kBlockRows <= 64 * kStripRows, "a block's strips are the bits of a StripSet");
+static_assert(kBlockRows <= kMostIntegerRows, "a block's strips are the bits of a StripSet");
 
 template <class T>
 TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, const Pairs& pairs,
@@ -13,11 +13,12 @@ TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, con
       depth_(pairs.d),
       // The extra vector keeps a column of sums out of a single cache set.
       stride_(RoundUp(tiling.columns, kPanelWidth<T>) + kLanes<T>),
+      shows_sums_(tiling.keeps_sums),
       keeps_sums_(tiling.keeps_sums || (route_ != Route::kPairs && depth_ > kChunkDepth)) {
   const int64_t depth = depth_;
   const int64_t block_size = RoundUp(tiling.rows, kStripRows) * stride_;
   sums_ = arena.Take<T>(keeps_sums_ ? block_size : kStripRows * stride_);
-  pair_scratch_ = arena.Take<T>(2 * std::min<int64_t>(depth, kSegmentDepth));
+  pair_scratch_ = arena.Take<T>(RowPair<T>::ScratchSize(depth));
   if (route_ == Route::kPairs) return;
   x_strip_ = arena.Take<T>(int64_t{kStripRows} * kChunkDepth);
   panels_ = arena.Take<T>(std::min<int64_t>(depth, kChunkDepth) * stride_);
@@ -25,8 +26,14 @@ TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, con
     totals_ = arena.Take<T>(block_size);
     errors_ = arena.Take<T>(block_size);
   }
-  if (route_ == Route::kProduct)
-    product_.emplace(arena, pairs.formula, depth, tiling.rows, tiling.columns);
+  if (route_ != Route::kDirect) {
+    const Centre<T>& centre = centre_.emplace(arena, pairs);
+    if (route_ == Route::kProduct) {
+      product_.emplace(arena, pairs, centre, tiling.rows, tiling.columns);
+    } else if constexpr (kHasIntegers) {
+      integers_.emplace(arena, pairs, centre, tiling.rows, tiling.columns);
+    }
+  }
   if (kernels.traits().normalises) {
     x_units_.emplace(arena, tiling.rows);
     y_units_.emplace(arena, tiling.columns);
@@ -40,17 +47,45 @@ void TileLoop<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t
   x_ = x;
   y_ = y;
   packed_.reset();
-  centred_ = product_ && !scales && std::min(m, n) >= kMinProductRows &&
-             product_->ChooseCentre(x, m, y, n);
+  if (integers_) integers_->Reset();
+  centred_ = centre_ && !scales && std::min(m, n) >= (product_ ? kMinProductRows : 1);
+  if (!centred_) return;
+  centre_->Choose(x, m, y, n);
+  centred_ = product_ ? product_->Resolves() : integers_ && integers_->Resolves();
+}
+
+template <class T>
+const IntegerForm* TileLoop<T>::Encode(const Block& block) {
+  if (!centred_ || !integers_) return nullptr;
+  integers_->Encode(x_.From(block.i), block.rows, y_.From(block.j), block.columns);
+  return &*integers_;
 }
 
 template <class T>
 void TileLoop<T>::Run(const Block& block, Epilogue<T>& epilogue) {
   if (route_ == Route::kPairs) return SumPairs(block, epilogue);
+  StripSet strips = Encode(block) ? SumIntegers(block, epilogue) : StripSet().set();
+  if (strips.none()) return;
   if (x_units_) x_units_->Measure(x_.From(block.i), block.rows, depth_);
-  StripSet strips = ~StripSet{0};
-  if (centred_) strips = SumPanels(block, strips, &*product_, epilogue);
-  if (strips != 0) SumPanels(block, strips, nullptr, epilogue);
+  if (centred_ && product_) strips = SumPanels(block, strips, &*product_, epilogue);
+  if (strips.any()) SumPanels(block, strips, nullptr, epilogue);
+}
+
+template <class T>
+typename TileLoop<T>::StripSet TileLoop<T>::SumIntegers(const Block& block, Epilogue<T>& epilogue) {
+  StripSet refused;
+  if constexpr (kHasIntegers) {
+    for (int row = 0; integers_ && row < block.rows; row += kStripRows) {
+      const int rows = std::min(block.rows - row, kStripRows);
+      T* const sums = shows_sums_ ? SumsOf(row) : sums_;
+      if (integers_->EstimateStrip(row, rows, sums, stride_)) {
+        epilogue.Take({row, rows, sums, stride_, nullptr});
+      } else {
+        refused.set(row / kStripRows);
+      }
+    }
+  }
+  return refused;
 }
 
 template <class T>
@@ -69,16 +104,16 @@ template <class T>
 typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripSet strips,
                                                       ProductForm<T>* product,
                                                       Epilogue<T>& epilogue) {
-  StripSet refused = 0;
+  StripSet refused;
   for (int64_t k = 0, chunk = 0; k < depth_; k += kChunkDepth, ++chunk) {
-    if (k > 0 && interrupt_.Requested()) return 0;
+    if (k > 0 && interrupt_.Requested()) return {};
     const int depth = static_cast<int>(std::min<int64_t>(depth_ - k, kChunkDepth));
     const bool last = k + depth == depth_;
     const int64_t since_fold = totals_ ? chunk % kChunksPerFold : chunk;
     PackPanels(block, k, depth, product);
     for (int row = 0; row < block.rows; row += kStripRows) {
-      const StripSet strip = StripSet{1} << (row / kStripRows);
-      if ((strips & strip) == 0 || block.FirstColumn(row) == block.columns) continue;
+      const size_t strip = row / kStripRows;
+      if (!strips[strip] || block.FirstColumn(row) == block.columns) continue;
       const int rows = std::min(block.rows - row, kStripRows);
       const int begin = block.FirstColumn(row) / kPanelWidth<T> * kPanelWidth<T>;
       PrefetchAhead(block, row, k);
@@ -102,7 +137,7 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
           Fold(row + i, begin, block.columns, chunk < kChunksPerFold, last);
         }
       }
-      if (last && !epilogue.Take({row, rows, task.sums, stride_, product})) refused |= strip;
+      if (last && !epilogue.Take({row, rows, task.sums, stride_, product})) refused.set(strip);
     }
   }
   return refused;

@@ -2,11 +2,13 @@
 // hands each strip to an epilogue while it is in L1. Its scratch does not grow with the sets.
 #pragma once
 
+#include <bitset>
 #include <optional>
 
 #include "core/interrupt.h"
 #include "core/workspace.h"
 #include "cpu/distance/directions.h"
+#include "cpu/distance/integer_form.h"
 #include "cpu/distance/metric_kernels.h"
 #include "cpu/distance/product_form.h"
 
@@ -16,10 +18,12 @@ enum class Route : uint8_t {
   kPairs,    // Pair by pair, with nothing packed: for tiny calls, and for very few rows of x.
   kDirect,   // Packed panels, and differences.
   kProduct,  // Packed panels, and the product form for the batches whose points allow it.
+  kInteger,  // The same with the integer form, whose sums are only estimates.
 };
 
 inline const char* NameOf(Route route) {
-  return route == Route::kPairs ? "pair by pair" : route == Route::kDirect ? "direct" : "product";
+  constexpr std::array kNames = {"pair by pair", "direct", "product", "integer"};
+  return kNames[static_cast<size_t>(route)];
 }
 
 struct Tiling {
@@ -63,9 +67,13 @@ class TileLoop {
  public:
   TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, const Pairs& pairs, Arena& arena,
            Interrupt& interrupt);
+  TileLoop(const TileLoop&) = delete;
 
   // `scales` has a factor for each column, or is null.
   void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n, const T* scales = nullptr);
+
+  // The integer form with a block's rows in it, if Run is going to use it.
+  const IntegerForm* Encode(const Block& block);
 
   // After an interrupt some strips may be left out.
   void Run(const Block& block, Epilogue<T>& epilogue);
@@ -78,7 +86,8 @@ class TileLoop {
   Matrix sums() const { return Matrix::Of(sums_, stride_); }
 
  private:
-  using StripSet = uint64_t;
+  static constexpr bool kHasIntegers = std::is_same_v<T, float>;
+  using StripSet = std::bitset<kMostIntegerRows / kStripRows>;
 
   struct PanelContents {
     int64_t j;
@@ -88,7 +97,8 @@ class TileLoop {
   };
 
   void SumPairs(const Block& block, Epilogue<T>& epilogue);
-  // Returns the strips that the epilogue refused.
+  // These two return the strips that are left to the direct form.
+  StripSet SumIntegers(const Block& block, Epilogue<T>& epilogue);
   StripSet SumPanels(const Block& block, StripSet strips, ProductForm<T>* product,
                      Epilogue<T>& epilogue);
   void PrefetchAhead(const Block& block, int row, int64_t k) const;
@@ -103,14 +113,17 @@ class TileLoop {
   Route route_;
   int64_t depth_;
   int64_t stride_;
-  bool keeps_sums_;
+  bool shows_sums_;
+  bool keeps_sums_;  // To show them, or from one chunk to the next.
   T* sums_;
   T* pair_scratch_;
   T* x_strip_ = nullptr;
   T* panels_ = nullptr;
   T* totals_ = nullptr;  // With errors_, the compensated sums of very long rows.
   T* errors_ = nullptr;
+  std::optional<Centre<T>> centre_;
   std::optional<ProductForm<T>> product_;
+  std::optional<IntegerForm> integers_;
   std::optional<UnitScales<T>> x_units_, y_units_;
 
   Matrix x_, y_;

@@ -21,18 +21,18 @@ inline double WorkOf(const Pairs& pairs, int cost) {
   return static_cast<double>(pairs.batches()) * (count * WorkOfPair(pairs, cost) + kWorkPerBatch);
 }
 
+// Packing may cost the epilogue some more cycles for each row of x.
 template <class T>
-Route ChooseRoute(const Pairs& pairs, int cost) {
+Route ChooseRoute(const Pairs& pairs, int cost, double more_per_row = 0) {
   if (pairs.d == 0) return Route::kPairs;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const double singly = real(pairs.m) * real(pairs.n) *
-                        (real(CeilDiv(pairs.d, kLanes<T>)) * (cost + 1) / 2 + kCyclesPerPair);
-  const double packed = kCyclesPerPackedBlock +
-                        real(pairs.n) * real(pairs.d) * kCyclesPerPackedValue +
-                        real(RoundUp(pairs.m, cost >= kHeavyCost ? 1 : kStripRows)) *
-                            real(CeilDiv(pairs.n, kLanes<T>)) * real(pairs.d) * cost / 2;
-  // A single cosine needs three sums in double, and the packed form normalises each row once.
-  if (singly * (pairs.formula == Formula::kCosine ? 2 : 1) < packed) return Route::kPairs;
+  const double singly = real(pairs.m) * real(pairs.n) * CyclesOfSinglePair<T>(pairs, cost, pairs.m);
+  const double packed =
+      kCyclesPerPackedBlock + real(pairs.m) * more_per_row +
+      real(pairs.n) * real(std::max<int64_t>(pairs.d, kLanes<T> / 2)) * kCyclesPerPackedValue +
+      real(RoundUp(pairs.m, cost >= kHeavyCost ? 1 : kStripRows)) *
+          real(CeilDiv(pairs.n, kLanes<T>)) * real(pairs.d) * cost * kCyclesPerStep;
+  if (singly < packed) return Route::kPairs;
   return ProductForm<T>::Suits(pairs) ? Route::kProduct : Route::kDirect;
 }
 
@@ -40,21 +40,38 @@ inline int64_t BlocksFor(const Context& context) {
   return context.threads == 1 ? 1 : int64_t{kBlocksPerThread} * context.threads;
 }
 
+// Its rows and columns.
+template <class T>
+std::pair<int64_t, int64_t> LargestBlock(const Pairs& pairs, Route route, bool keeps_sums) {
+  const bool wide = (pairs.d <= kShortRowDepth || route == Route::kInteger) && !keeps_sums;
+  const int64_t columns = (wide ? kShortRowBlockBytes : kBlockRowBytes) / int64_t{sizeof(T)};
+  const auto fitting = [&](int64_t bytes, int64_t element, int64_t unit) {
+    return std::max<int64_t>(bytes / (element * pairs.d + 1) / unit, 1) * unit;
+  };
+  if (route == Route::kPairs && pairs.m > kStripRows) {
+    return {kBlockRows, std::min(columns, fitting(kPanelBytes, sizeof(T), kLanes<T>))};
+  }
+  if (route != Route::kInteger) return {kBlockRows, columns};
+  return {std::min({std::max<int64_t>(kBlockRows, kStripRows * pairs.d), int64_t{kMostIntegerRows},
+                    fitting(kIntegerRowBytes, sizeof(int16_t), kStripRows)}),
+          std::min(columns, fitting(kPanelBytes, sizeof(int16_t), kPanelWidth<T>))};
+}
+
 // The largest blocks that fit the caches and, if there is the work, number `wanted`.
 template <class T>
 Tiling ChooseTiling(const Pairs& pairs, Route route, int cost, bool keeps_sums, int64_t wanted) {
   const bool packed = route != Route::kPairs;
   const int64_t row_unit = packed ? kStripRows : 1;
-  const int64_t column_unit = packed ? kPanelWidth<T> : 1;
-  const bool wide = pairs.d <= kShortRowDepth && !keeps_sums;
+  const int64_t column_unit =
+      packed ? kPanelWidth<T> : std::min<int64_t>(kLanes<T>, CeilDiv(pairs.n, wanted));
   const auto even_share = [](int64_t count, int64_t most, int64_t unit) {
     return std::min(count, RoundUp(CeilDiv(count, CeilDiv(count, most)), unit));
   };
-  int64_t rows = even_share(pairs.m, kBlockRows, row_unit);
-  int64_t columns = even_share(
-      pairs.n, (wide ? kShortRowBlockBytes : kBlockRowBytes) / int64_t{sizeof(T)}, column_unit);
+  const auto [most_rows, most_columns] = LargestBlock<T>(pairs, route, keeps_sums);
+  int64_t rows = even_share(pairs.m, most_rows, row_unit);
+  int64_t columns = even_share(pairs.n, most_columns, column_unit);
 
-  const int64_t least_rows = route == Route::kProduct ? kMinProductRows : 2 * row_unit;
+  const int64_t least_rows = route >= Route::kProduct ? kMinProductRows : 2 * row_unit;
   for (;;) {
     const double work = static_cast<double>(rows * columns) * WorkOfPair(pairs, cost);
     const int64_t blocks = pairs.batches() * CeilDiv(pairs.m, rows) * CeilDiv(pairs.n, columns);

@@ -8,18 +8,20 @@ namespace calipers::cpu::CALIPERS_ISA {
 
 // ---- Set by the error bounds (docs/accuracy.md) ----
 
-inline constexpr int kRunDepth = 64;           // Terms summed in a register.
-inline constexpr int kChunkDepth = 128;        // Columns packed at a time.
-inline constexpr int kChunksPerFold = 6;       // Chunks added plainly, before compensation.
-inline constexpr int kSegmentDepth = 1024;     // Columns of a single pair, over 4 vectors of sums.
-inline constexpr int kGradientTile = 128;      // Rows of each set in a backward tile.
-inline constexpr int kPlainGradientSums = 32;  // Backward tiles added plainly.
+inline constexpr int kRunDepth = 64;      // Terms summed in a register.
+inline constexpr int kChunkDepth = 128;   // Columns packed at a time.
+inline constexpr int kChunksPerFold = 6;  // Chunks added plainly, before compensation.
+inline constexpr int kSegmentDepth = 32 * kLanes<float>;  // Columns of a single pair.
+inline constexpr int kGradientTile = 128;                 // Rows of each set in a backward tile.
+inline constexpr int kPlainGradientSums = 32;             // Backward tiles added plainly.
 // The least D^2 / (|x|^2 + |y|^2) that the product form is trusted at: where a square root halves
 // the error, and where none does.
 inline constexpr double kRootedGuard = 0.25;
 inline constexpr double kSquaredGuard = 0.5;
 inline constexpr double kLeastCosineProduct = 0.25;    // Leaves room for the rounding of unit rows.
 inline constexpr int kMaxProductDepthFloat64 = 16384;  // Its norms have no wider type.
+
+inline constexpr int kMaxIntegerDepth = 16384;  // Rounding must stay small beside the spread.
 
 // ---- Set by the registers ----
 
@@ -44,6 +46,11 @@ inline constexpr int kBlockRowBytes = 1024;
 // Short rows are bound by stores, which like long runs; a strip of sums still fits L1.
 inline constexpr int kShortRowDepth = 64;
 inline constexpr int kShortRowBlockBytes = 4096;
+// Where rows are taken whole, those of y stay in L2 while those of x stream past.
+inline constexpr int kPanelBytes = 400 << 10;
+inline constexpr int kIntegerRowBytes = 3 << 20;
+inline constexpr int kMostIntegerRows = 170 * kStripRows;
+inline constexpr int kPrefetchBytes = 4096;
 // A backward tile's y and its gradient take 32 KB of L1.
 inline constexpr int kGradientPanelBytes = 128;
 
@@ -65,9 +72,15 @@ inline constexpr int kProductBlocks = 16;
 inline constexpr int kGradientLanes = 32;
 
 // Cycles, for choosing between single pairs and packed panels.
-inline constexpr double kCyclesPerPair = 12;
-inline constexpr double kCyclesPerPackedValue = 0.35;
+inline constexpr double kCyclesPerStep = 0.65;
+inline constexpr double kCyclesPerLoadedVector = 1.5;
+inline constexpr double kCyclesPerPair = 2.5;
+inline constexpr double kCyclesPerListedPair = 10;
+inline constexpr double kCyclesPerPackedValue = 0.5;
 inline constexpr double kCyclesPerPackedBlock = 150;
+
+// Up to here a tile of pairs is one row against a whole vector of them.
+inline constexpr int kShortPairDepth = 4 * kLanes<float>;
 
 // Below this much work a pair is computed again sooner than mirrored.
 inline constexpr int kMinMirrorWork = 16;
@@ -75,6 +88,10 @@ inline constexpr int kMinMirrorWork = 16;
 // Centring and norms repay themselves from here on.
 inline constexpr int kMinProductDepth = 64;
 inline constexpr int kMinProductRows = 128;
+// Coding rows as integers does from this depth, and costs as much as it saves on this many pairs.
+inline constexpr int kMinIntegerDepth = 8;
+inline constexpr double kPairsPerCodedRow = 24;
+inline constexpr double kPairsPerCentre = 8000;
 inline constexpr int kCentreSamples = 31;
 // Where more than one pair in this many fails the guard, the direct form beats single repairs.
 inline constexpr int kPairsPerRepair = 5;
@@ -82,6 +99,10 @@ inline constexpr int kPairsPerRepair = 5;
 // Ranking a neighbour, and passing a gradient through one.
 inline constexpr double kWorkPerNeighbour = 1500;
 inline constexpr double kWorkPerChosenPair = 500;
+// Finding which of a shortlist's keys can be dropped.
+inline constexpr double kCyclesPerPruning = 150;
+// Up to this depth, measuring the rivals in a Chamfer block's column beats keeping its sums.
+inline constexpr int kMostUnkeptDepth = 7;
 // A block's shortlists hold about this many neighbours, in 2 MB.
 inline constexpr int64_t kNeighboursPerBlock = 50000;
 // A search is split along y only while each part has this many candidates for each neighbour.

@@ -33,7 +33,7 @@ class Weigher {
       : job_(job),
         pairs_(job.pairs),
         kernels_(kernels),
-        scratch_(arena.Take<T>(2 * std::min<int64_t>(pairs_.d, kSegmentDepth))) {}
+        scratch_(arena.Take<T>(RowPair<T>::ScratchSize(pairs_.d))) {}
 
   static int64_t RowsPerTask(const NeighbourBackwardJob& job) {
     return CeilDiv(kBundle, std::max<int64_t>(job.k, 1));
@@ -73,7 +73,9 @@ class Weigher {
         int64_t partners[kBundle];
         for (int64_t n = 0; n < count; ++n)
           partners[n] = partner(i + n * x_step, rank + n * (1 - x_step));
-        kernels_.usual->Measure(origin.From(row + i, 0), x_step, partners, count, scales + at);
+        kernels_.usual->Measure(origin.From(row + i, 0),
+                                {x_step ? kRowNumbers.data() : nullptr, partners, count},
+                                scales + at);
       }
     }
 

@@ -28,80 +28,76 @@ HWY_INLINE Vec<Key<T>> LoadKeys(const T* values) {
   return hn::BitCast(Tag<Key<T>>(), hn::Load(Tag<T>(), values));
 }
 
-// The two smallest keys that each lane has seen. The low bits of each give way to its place, so
-// that finding the nearest candidate, and whether it has a close rival, takes no branch.
-template <class K>
-struct Leaders {
-  static constexpr K kPlaceBits = 1023;
-
-  HWY_INLINE void Add(Vec<K> keys, Vec<K> places) {
-    const Vec<K> tagged = hn::BitwiseIfThenElse(hn::Set(Tag<K>(), kPlaceBits), places, keys);
-    second = hn::Min(second, hn::Max(first, tagged));
-    first = hn::Min(first, tagged);
-  }
-
-  // Whether the key behind a tagged one may be within the limit.
-  static HWY_INLINE hn::Mask<Tag<K>> MayBeWithin(Vec<K> tagged, Vec<K> limits) {
-    return tagged <= hn::Or(limits, hn::Set(Tag<K>(), kPlaceBits));
-  }
-
-  Vec<K> first = hn::Set(Tag<K>(), std::numeric_limits<K>::max());
-  Vec<K> second = first;
-};
-
-// A value that at least k of the keys do not exceed, and few more. The keys are padded with the
-// last key to whole vectors.
-template <class K>
-HWY_INLINE K BoundOfSmallest(const K* keys, int64_t count, int64_t k) {
+// A value that at least k of the keys do not exceed, and few more; the last key if there are fewer.
+// The keys are aligned, and whole vectors of them may be read.
+template <class T>
+HWY_INLINE Key<T> BoundOfSmallest(const Key<T>* keys, int64_t count, int64_t k) {
+  using K = Key<T>;
+  if (count < k) return kLastKey<T>;
   const Tag<K> d;
-  Vec<K> least = hn::Load(d, keys);
-  for (int64_t i = kLanes<K>; i < count; i += kLanes<K>)
+  const int64_t whole = (count - 1) / kLanes<K> * kLanes<K>;
+  const auto real = hn::FirstN(d, count - whole);
+  const Vec<K> tail = hn::IfThenElse(real, hn::Load(d, keys + whole), hn::Set(d, kLastKey<T>));
+  Vec<K> least = tail;
+  Vec<K> most = hn::IfThenElseZero(real, tail);
+  for (int64_t i = 0; i < whole; i += kLanes<K>) {
     least = hn::Min(least, hn::Load(d, keys + i));
+    most = hn::Max(most, hn::Load(d, keys + i));
+  }
   K low = hn::ReduceMin(d, least);
-  if (k == 1) return low;
-  Vec<K> most = hn::Zero(d);
-  ForEachVector<K>(
-      count, [&](int64_t i, auto lanes) { most = hn::Max(most, LoadUpTo(d, keys + i, lanes)); });
   K high = hn::ReduceMax(d, most);
-  while (low < high) {
-    const K middle = low + (high - low) / 2;
-    int64_t within = 0;
-    for (int64_t i = 0; i < count; i += kLanes<K>) {
+  // Halving the bits would spend its first steps on the exponents between 0 and the usual keys.
+  constexpr K kFewOctaves = K{2} << (std::numeric_limits<T>::digits - 1);
+  for (K step = std::min<K>((high - low) / 2, kFewOctaves) + 1; low < high;
+       step = (high - low + 1) / 2) {
+    const K middle = high - step;
+    int64_t within = hn::CountTrue(d, tail <= hn::Set(d, middle));
+    for (int64_t i = 0; i < whole; i += kLanes<K>) {
       within += hn::CountTrue(d, hn::Load(d, keys + i) <= hn::Set(d, middle));
     }
-    if (static_cast<uint64_t>(within - k) <= static_cast<uint64_t>(k / 16)) return middle;
+    if (static_cast<uint64_t>(within - k) <= static_cast<uint64_t>(k / 8)) return middle;
     low = within < k ? middle + 1 : low;
     high = within < k ? high : middle;
   }
   return high;
 }
 
-// Each key's place in a stable sort. The keys are padded as above, and `scratch` has room for all.
-template <class K>
-void RankKeys(const K* keys, int64_t count, int64_t* ranks, int64_t* scratch) {
+// Each distance's place in a stable sort. All arrays are aligned, with room for whole vectors.
+template <class T>
+void RankDistances(const T* distances, int64_t count, Key<T>* ranks, Key<T>* scratch) {
+  using K = Key<T>;
   // Up to here, comparing all pairs in lanes beats a sort's mispredicted branches.
-  constexpr int kMostCompared = 16 * kLanes<K>;
+  constexpr int kMostCompared = 32 * kLanes<K>;
   if (count > kMostCompared) {
     std::iota(scratch, scratch + count, 0);
-    std::sort(scratch, scratch + count, [&](int64_t a, int64_t b) {
-      return keys[a] < keys[b] || (keys[a] == keys[b] && a < b);
+    std::sort(scratch, scratch + count, [&](K a, K b) {
+      return std::pair(OrderOf(distances[a]), a) < std::pair(OrderOf(distances[b]), b);
     });
     for (int64_t rank = 0; rank < count; ++rank) ranks[scratch[rank]] = rank;
     return;
   }
-  const Tag<K> d;
+  using Signed = hwy::MakeSigned<T>;
+  const Tag<Signed> d;
+  const Tag<K> bits;
+  K* const keys = scratch;
+  const Vec<K> nan = hn::Set(bits, OrderOf(std::numeric_limits<T>::quiet_NaN()));
+  for (int i = 0; i < count; i += kLanes<K>)
+    hn::Store(hn::Min(LoadKeys(distances + i), nan), bits, keys + i);
   for (int first = 0; first < count; first += kLanes<K>) {
-    const Vec<K> own = hn::Load(d, keys + first);
-    const Vec<K> place = hn::Iota(d, first);
-    Vec<K> rank = hn::Zero(d);
-    for (int i = 0; i < count; ++i) {
-      // An earlier key also goes first if it is equal.
-      const Vec<K> bar = own - hn::VecFromMask(d, hn::Set(d, i) < place);
-      rank -= hn::VecFromMask(d, hn::Set(d, keys[i]) < bar);
+    const Vec<Signed> own = hn::BitCast(d, hn::Load(bits, keys + first));
+    const Vec<Signed> one = hn::Set(d, 1);
+    const auto key = [&](int i) { return hn::Set(d, static_cast<Signed>(keys[i])); };
+    Vec<Signed> rank = hn::Zero(d);
+    // An earlier key also goes first if it is equal.
+    int i = 0;
+    for (; i < first; ++i) rank = hn::MaskedAddOr(rank, key(i) <= own, rank, one);
+    Vec<Signed> ahead = hn::Iota(d, 0);
+    for (const int end = std::min<int64_t>(first + kLanes<K>, count); i < end; ++i, ahead -= one) {
+      rank =
+          hn::MaskedAddOr(rank, key(i) < own + hn::Min(hn::ZeroIfNegative(ahead), one), rank, one);
     }
-    HWY_ALIGN K lanes[kLanes<K>];
-    hn::Store(rank, d, lanes);
-    std::copy_n(lanes, kLanes<K>, ranks + first);
+    for (; i < count; ++i) rank = hn::MaskedAddOr(rank, key(i) < own, rank, one);
+    hn::Store(hn::BitCast(bits, rank), bits, ranks + first);
   }
 }
 

@@ -21,10 +21,22 @@ SearchPlan PlanSearch(const Context& context, const NeighbourJob& job, int cost)
   const Pairs& pairs = job.pairs;
   const int64_t wanted =
       WorkersFor(context, WorkOf(pairs, cost), context.threads) == 1 ? 1 : BlocksFor(context);
+  // Only the pair route's sums need not be measured again.
+  const double ranking =
+      job.k == 1 ? 0 : static_cast<double>(job.k) * CyclesOfSinglePair<T>(pairs, cost);
+  Route route = ChooseRoute<T>(pairs, cost, ranking);
+  if (IntegerForm::Suits(pairs) &&
+      (route != Route::kPairs || job.k * kCandidatesPerNeighbour <= pairs.n)) {
+    route = Route::kInteger;
+  }
   Tiling tiling =
-      ChooseTiling<T>(pairs, ChooseRoute<T>(pairs, cost), cost, job.of_y.has_value(), wanted);
+      ChooseTiling<T>(pairs, route, cost, job.of_y && pairs.d > kMostUnkeptDepth, wanted);
   tiling.rows = static_cast<int>(
       std::min<int64_t>(tiling.rows, RoundUp(CeilDiv(kNeighboursPerBlock, job.k), kStripRows)));
+  if (wanted > 1 && pairs.batches() == 1 && CeilDiv(pairs.m, tiling.rows) > context.threads) {
+    const int64_t shares = RoundUp(CeilDiv(pairs.m, tiling.rows), context.threads);
+    tiling.rows = std::min<int>(tiling.rows, RoundUp(CeilDiv(pairs.m, shares), kStripRows));
+  }
   const int64_t row_blocks = CeilDiv(pairs.m, tiling.rows);
   const int64_t column_blocks = CeilDiv(pairs.n, tiling.columns);
 
@@ -35,8 +47,11 @@ SearchPlan PlanSearch(const Context& context, const NeighbourJob& job, int cost)
     y_parts = std::max(y_parts, CeilDiv(pairs.n, kMostColumnLists));
     x_parts = std::min(CeilDiv(wanted, pairs.batches() * y_parts), row_blocks);
   }
-  const int64_t x_span = CeilDiv(row_blocks, x_parts) * tiling.rows;
-  const int64_t y_span = CeilDiv(column_blocks, y_parts) * tiling.columns;
+  const auto span = [](int64_t blocks, int64_t parts, int64_t block) {
+    return std::min(CeilDiv(blocks, parts), Shortlists<T>::kMostCandidates / block) * block;
+  };
+  const int64_t x_span = span(row_blocks, x_parts, tiling.rows);
+  const int64_t y_span = span(column_blocks, y_parts, tiling.columns);
   return {tiling, x_span, y_span, CeilDiv(pairs.m, x_span), CeilDiv(pairs.n, y_span)};
 }
 
@@ -75,11 +90,11 @@ class Searcher {
         plan_(plan),
         interrupt_(interrupt),
         loop_(kernels, plan.tiling, pairs_, arena, interrupt),
-        rows_(kernels, pairs_, plan.tiling.rows, job.k, arena),
-        columns_(job.of_y
-                     ? std::optional<Shortlists<T>>(std::in_place, kernels, pairs_,
-                                                    static_cast<int>(plan.y_span), job.k, arena)
-                     : std::nullopt),
+        rows_(kernels, pairs_, plan.tiling.route, plan.tiling.rows, job.k, arena),
+        columns_(job.of_y ? std::optional<Shortlists<T>>(
+                                std::in_place, kernels, pairs_, plan.tiling.route,
+                                static_cast<int>(plan.y_span), job.k, arena)
+                          : std::nullopt),
         screen_(rows_, columns_ ? &*columns_ : nullptr, job.exclude_self, plan.tiling, arena) {}
 
   void Run(const Pointers& data, int64_t task, AllResults<T>& results) {
@@ -90,18 +105,18 @@ class Searcher {
     const int64_t x_end = std::min(x_begin + plan_.x_span, pairs_.m);
     const int64_t y_end = std::min(y_begin + plan_.y_span, pairs_.n);
 
-    if (columns_)
-      columns_->Reset(loop_.Pair(0, y_begin).Swapped(), static_cast<int>(y_end - y_begin));
+    if (columns_) {
+      columns_->Reset(loop_.Pair(0, y_begin).Swapped(), static_cast<int>(y_end - y_begin), x_begin);
+    }
     for (int64_t i = x_begin; i < x_end; i += plan_.tiling.rows) {
       const int rows = static_cast<int>(std::min<int64_t>(x_end - i, plan_.tiling.rows));
-      rows_.Reset(loop_.Pair(i, 0), rows);
+      rows_.Reset(loop_.Pair(i, 0), rows, y_begin);
       // Padding is never searched, and its lists stay empty.
       const int real_rows = static_cast<int>(std::min<int64_t>(x_length_ - i, rows));
       const int64_t real_end = real_rows > 0 ? std::min(y_end, y_length_) : 0;
       for (int64_t j = y_begin; j < real_end; j += plan_.tiling.columns) {
         const int columns = static_cast<int>(std::min<int64_t>(real_end - j, plan_.tiling.columns));
-        screen_.Run(loop_, {i, j, real_rows, columns},
-                    columns_ ? static_cast<int>(j - y_begin) : 0);
+        screen_.Run(loop_, {i, j, real_rows, columns}, static_cast<int>(j - y_begin));
         if (interrupt_.Requested()) return;
       }
       results.of_x.Add(data, batch, i, rows, rows_.Conclude(rows));
