@@ -10,8 +10,8 @@ import torch
 
 import calipers
 
-from . import distances, elementwise, neighbours
-from .harness import Case, report
+from . import chart, distances, elementwise, neighbours
+from .harness import Case, report, use_threads
 
 SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "distances": ("Distances, as unchanged torch code", distances.torch_cases),
@@ -41,19 +41,24 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.6, help="time to spend on each case")
     parser.add_argument("--threads", type=int, default=calipers.get_num_threads())
     parser.add_argument("--instruction-set", choices=calipers.instruction_sets())
+    parser.add_argument("--chart", type=Path, help="also draw the ratios, to an SVG or PNG file")
     options = parser.parse_args()
     if unknown := set(options.suites).difference(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}")
 
-    torch.set_num_threads(options.threads)
-    calipers.set_num_threads(options.threads)
     if options.instruction_set:
         calipers.set_instruction_set(options.instruction_set)
-    print(describe_machine(), end="\n\n")
-    for name in options.suites or SUITES:
-        title, cases = SUITES[name]
-        print(f"## {title}\n")
-        report((case for case in cases() if re.search(options.k, case.name)), options.seconds)
+    results = {}
+    with use_threads(options.threads):
+        machine = describe_machine()
+        print(machine, end="\n\n")
+        for name in options.suites or SUITES:
+            title, cases = SUITES[name]
+            print(f"## {title}\n")
+            chosen = (case for case in cases() if re.search(options.k, case.name))
+            results[title] = report(chosen, options.seconds)
+    if options.chart:
+        chart.draw(results, machine, options.chart)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import scipy.spatial.distance
 import torch
 from sklearn.metrics import pairwise_distances
 from torch import Tensor
+from torch.nn.functional import normalize
 
 import calipers
 
@@ -18,6 +19,7 @@ from .harness import Case, Contender
 
 Shape = tuple[int, ...]
 CHECKED_ROWS = 16
+CHECKED_TERMS = 10**7
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,17 @@ class Workload:
     condensed: bool = False
     dtype: torch.dtype = torch.float32
     clusters: int = 0
+    layout: str = ""  # Or "column-major", or "sliced".
+    metric: str = "minkowski"
 
     @property
     def name(self) -> str:
         x, y = ("x".join(map(str, shape or ())) for shape in (self.x, self.y))
-        parts = [f"pdist {x}" if self.condensed else f"{x} by {y or 'itself'}", f"p={self.p:g}"]
+        parts = [f"pdist {x}" if self.condensed else f"{x} by {y or 'itself'}"]
+        parts += [f"p={self.p:g}" if self.metric == "minkowski" else self.metric]
         parts += [str(self.dtype).removeprefix("torch.")] * (self.dtype != torch.float32)
         parts += ["clustered"] * bool(self.clusters) + ["with backward"] * self.backward
-        return ", ".join(parts)
+        return ", ".join(parts + [self.layout] * bool(self.layout))
 
     def points(self) -> tuple[Tensor, Tensor]:
         generator = torch.Generator().manual_seed(0)
@@ -48,21 +53,29 @@ class Workload:
             if self.clusters:
                 labels = torch.randint(self.clusters, shape[:-1], generator=generator)
                 points = centres[labels] + 0.05 * points
-            return points.to(self.dtype)
+            points = points.to(self.dtype)
+            if self.layout == "sliced":
+                return points.repeat_interleave(2, -1)[..., ::2]
+            return points.mT.contiguous().mT if self.layout else points
 
         x = draw(self.x)
         return x, x if self.y is None else draw(self.y)
 
     def error_of(self, x: Tensor, y: Tensor) -> Callable[[object], float]:
         """The largest error of some rows against float64: relative, or absolute at distance 0."""
-        first = x[..., : 1 if self.condensed else CHECKED_ROWS, :].double()
-        differences = first.unsqueeze(-2) - y.double().unsqueeze(-3)
+        rows = 1 if self.condensed else min(CHECKED_ROWS, 1 + CHECKED_TERMS // y.numel())
+        first, second = x[..., :rows, :].double(), y.double()
+        if self.metric == "cosine":
+            first, second = normalize(first, dim=-1), normalize(second, dim=-1)
+        differences = first.unsqueeze(-2) - second.unsqueeze(-3)
         exact = torch.linalg.vector_norm(differences, self.p, dim=-1)
+        if self.metric != "minkowski":
+            exact = exact.square() / (2 if self.metric == "cosine" else 1)
         exact = exact[0, 1:] if self.condensed else exact
 
         def error(output: object) -> float:
             got = torch.as_tensor(output).detach()
-            got = got[: len(exact)] if self.condensed else got[..., :CHECKED_ROWS, :]
+            got = got[: len(exact)] if self.condensed else got[..., :rows, :]
             return float(((got - exact).abs() / exact.masked_fill(exact == 0, 1)).max())
 
         return error
@@ -90,24 +103,47 @@ WORKLOADS = [
 ]
 
 
+def stock_distances(work: Workload, x: Tensor, y: Tensor) -> Callable[[], Tensor]:
+    """As PyTorch's users write them."""
+    if work.metric == "cosine":
+        return lambda: 1 - normalize(x, dim=-1) @ normalize(y, dim=-1).mT
+    if work.metric == "sqeuclidean":
+        return lambda: torch.cdist(x, y).square()
+    return partial(torch.pdist, x, work.p) if work.condensed else partial(torch.cdist, x, y, work.p)
+
+
+def with_backward(
+    work: Workload, x: Tensor, y: Tensor, forward: Callable[[], Tensor]
+) -> Callable[[], Tensor]:
+    if not work.backward:
+        return forward
+    grad = torch.randn_like(calipers.pdist(x) if work.condensed else calipers.cdist(x, y))
+    leaves = [points.requires_grad_() for points in ((x,) if y is x else (x, y))]
+
+    def both_passes() -> Tensor:
+        distances = forward()
+        torch.autograd.grad(distances, leaves, grad)
+        return distances
+
+    return both_passes
+
+
 def torch_case(work: Workload) -> Case:
     x, y = work.points()
     error = work.error_of(x, y)
-    forward = (
-        partial(torch.pdist, x, work.p) if work.condensed else partial(torch.cdist, x, y, work.p)
-    )
-    call: Callable[[], Tensor] = forward
-    if work.backward:
-        grad = torch.randn_like(calipers.pdist(x) if work.condensed else calipers.cdist(x, y))
-        leaves = [points.requires_grad_() for points in ((x,) if y is x else (x, y))]
-
-        def call() -> Tensor:
-            distances: Tensor = forward()
-            torch.autograd.grad(distances, leaves, grad)
-            return distances
-
-    ours = Contender("Calipers", call, calipers.enable)
-    return Case(work.name, ours, [Contender("PyTorch", call, calipers.disable)], work.floor, error)
+    timed = partial(with_backward, work, x, y)
+    stock = timed(stock_distances(work, x, y))
+    named = partial(calipers.cdist, x, None if y is x else y, metric=work.metric)
+    ours = stock if work.metric == "minkowski" else timed(named)
+    peers = []
+    # Stock takes 16 bits only on its matrix-product route; its users convert to float32.
+    by_product = work.p == 2 and not work.condensed and max(x.shape[-2], y.shape[-2]) > 25
+    if work.dtype.itemsize > 2 or by_product:
+        peers.append(Contender("PyTorch", stock, calipers.disable))
+    if work.dtype.itemsize == 2:
+        widened = timed(lambda: stock_distances(work, x.float(), y.float())().to(x.dtype))
+        peers.append(Contender("PyTorch f32", widened, calipers.disable))
+    return Case(work.name, Contender("Calipers", ours, calipers.enable), peers, work.floor, error)
 
 
 def numpy_case(work: Workload) -> Case:
@@ -115,14 +151,15 @@ def numpy_case(work: Workload) -> Case:
     x = tensors[0].numpy()
     y = x if work.y is None else tensors[1].numpy()
     named = {1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}.get(work.p)
+    named = named if work.metric == "minkowski" else work.metric
     options: dict[str, Any] = {"metric": named} if named else {"metric": "minkowski", "p": work.p}
     # SciPy computes in float64 only, so it gets its input converted for free.
     wide = x.astype(np.float64), y.astype(np.float64)
     if work.condensed:
-        ours = partial(calipers.pdist, x, work.p)
+        ours = partial(calipers.pdist, x, work.p, metric=work.metric)
         peers = [Contender("SciPy", partial(scipy.spatial.distance.pdist, wide[0], **options))]
     else:
-        ours = partial(calipers.cdist, x, y, work.p)
+        ours = partial(calipers.cdist, x, y, work.p, metric=work.metric)
         peers = [Contender("SciPy", partial(scipy.spatial.distance.cdist, *wide, **options))]
         if named:
             call = partial(pairwise_distances, x, y, **options)

@@ -1,14 +1,25 @@
 """Times a case beside its peers, and prints tables of results."""
 
 import gc
+import math
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+import torch
+from threadpoolctl import threadpool_limits
+
+import calipers
 
 MIN_SAMPLE_SECONDS = 0.004
 # Other libraries' idle threads spin for a while after a call, on the cores that the next one needs.
 SETTLE_SECONDS = 0.03
+# Cores that have idled are slow for a while.
+WARM_UP_SECONDS = 0.002
+# A peer this many times slower than another gets one sample only.
+HOPELESS = 4
 
 
 def _nothing() -> None:
@@ -49,6 +60,15 @@ class Result:
         return self.peer_seconds / self.seconds
 
 
+@contextmanager
+def use_threads(threads: int) -> Iterator[None]:
+    """Limits Calipers and every loaded peer."""
+    torch.set_num_threads(threads)
+    calipers.set_num_threads(threads)
+    with threadpool_limits(threads):
+        yield
+
+
 def _sample(contender: Contender, calls: int) -> float:
     call = contender.call
     start = time.perf_counter()
@@ -57,27 +77,39 @@ def _sample(contender: Contender, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
+def _warm_up(contender: Contender, settle: float, call_seconds: float) -> None:
+    contender.prepare()
+    settled = time.perf_counter() + settle
+    while time.perf_counter() < settled:
+        pass
+    if call_seconds < SETTLE_SECONDS:
+        _sample(contender, math.ceil(WARM_UP_SECONDS / call_seconds))
+
+
 def measure(case: Case, budget: float) -> Result:
     """Median times of interleaved samples, taken for about `budget` seconds."""
     contenders = [case.ours, *case.peers]
     settle = SETTLE_SECONDS if any(contender.own_threads for contender in contenders) else 0
-    errors, calls = [], []
+    errors, trials = [], []
     for contender in contenders:
         contender.prepare()
         output = contender.call()
         errors.append(case.error(output) if case.error else 0.0)
         del output
-        calls.append(max(1, round(MIN_SAMPLE_SECONDS / _sample(contender, 1))))
+        trials.append(_sample(contender, 1))
+    calls = [max(1, round(MIN_SAMPLE_SECONDS / trial)) for trial in trials]
+    hopeless = [
+        index > 0 and trial > HOPELESS * min(trials[1:]) for index, trial in enumerate(trials)
+    ]
     samples: list[list[float]] = [[] for _ in contenders]
     gc.collect()
     deadline = time.perf_counter() + budget
     while len(samples[0]) < 3 or time.perf_counter() < deadline:
-        for contender, count, taken in zip(contenders, calls, samples, strict=True):
-            contender.prepare()
-            time.sleep(settle)
-            if count > 1:
-                contender.call()
-            taken.append(_sample(contender, count))
+        for index, contender in enumerate(contenders):
+            if hopeless[index] and samples[index]:
+                continue
+            _warm_up(contender, settle, trials[index])
+            samples[index].append(_sample(contender, calls[index]))
     times = [statistics.median(taken) for taken in samples]
     best = min(range(1, len(times)), key=times.__getitem__)
     shown = [errors[0], errors[best]] if case.error else []

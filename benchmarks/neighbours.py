@@ -69,17 +69,14 @@ def peers(call: Callable[[Search], object], p: float) -> list[Contender]:
 @dataclass(frozen=True)
 class Knn:
     title: str
-    x: Shape
-    y: Shape | None
+    work: Workload
     k: int
-    p: float = 2
-    clusters: int = 0
 
     def case(self) -> Case:
-        work = Workload(self.x, self.y, self.p, clusters=self.clusters)
+        work = self.work
         x, y = work.points()
         exact = torch.cdist(
-            x[..., :CHECKED_ROWS, :].double(), y.double(), self.p, "donot_use_mm_for_euclid_dist"
+            x[..., :CHECKED_ROWS, :].double(), y.double(), work.p, "donot_use_mm_for_euclid_dist"
         )
         best = exact.topk(self.k, largest=False).values
 
@@ -88,8 +85,8 @@ class Knn:
             found = exact.gather(-1, indices[..., :CHECKED_ROWS, :]).sort().values
             return float(((found - best) / best.masked_fill(best == 0, 1)).max())
 
-        ours = Contender("Calipers", lambda: calipers.knn(x, y, self.k, self.p).indices)
-        rivals = peers(lambda search: search(x, y, self.k, self.p), self.p)
+        ours = Contender("Calipers", lambda: calipers.knn(x, y, self.k, work.p).indices)
+        rivals = peers(lambda search: search(x, y, self.k, work.p), work.p)
         return Case(f"{self.title}: {work.name}, k={self.k}", ours, rivals, 1.2, error)
 
 
@@ -108,12 +105,12 @@ def chamfer_case(x_shape: Shape, y_shape: Shape) -> Case:
 
 
 WORKLOADS = [
-    Knn("Graph", (8, 1024, 64), None, 20),
-    Knn("k-means", (100000, 32), (256, 32), 1),
-    Knn("Quantiser", (4096, 256), (8192, 256), 1),
-    Knn("PatchCore", (784, 1536), (10000, 1536), 1),
-    Knn("One query", (1, 128), (500000, 128), 10),
-    Knn("Manhattan", (1000, 64), (10000, 64), 10, p=1),
+    Knn("Graph", Workload((8, 1024, 64), None), 20),
+    Knn("k-means", Workload((100000, 32), (256, 32)), 1),
+    Knn("Quantiser", Workload((4096, 256), (8192, 256)), 1),
+    Knn("PatchCore", Workload((784, 1536), (10000, 1536)), 1),
+    Knn("One query", Workload((1, 128), (500000, 128)), 10),
+    Knn("Manhattan", Workload((1000, 64), (10000, 64), p=1), 10),
 ]
 
 

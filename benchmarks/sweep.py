@@ -1,0 +1,210 @@
+"""Fresh cases drawn from a seed, sorted by their ratio to the fastest peer.
+
+python -m benchmarks.sweep --seed 7
+"""
+
+import argparse
+import math
+import random
+import statistics
+import sys
+from dataclasses import dataclass, replace
+
+import torch
+
+import calipers
+
+from . import machine
+from .distances import Workload, numpy_case, torch_case
+from .harness import Case, Contender, Result, format_seconds, measure, use_threads
+from .neighbours import Knn
+
+# Keep the slowest peer under a second or so.
+MOST_PAIRS = 3e7
+MOST_ELEMENTS = 3e7
+MOST_TERMS = {2: 3e9, 1: 5e8, math.inf: 5e8}
+MOST_OTHER_TERMS = 3e7
+# A case this close to the time of reading its inputs and filling its output has met its floor.
+NEAR_MEMORY_TIME = 1.25
+
+
+@dataclass(frozen=True)
+class Draw:
+    work: Workload
+    interface: str
+    threads: int
+    k: int = 0  # Of a neighbour search.
+
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        """Batches, rows of x, rows of y, columns."""
+        x, y = self.work.x, self.work.y or self.work.x
+        return math.prod(x[:-2]), x[-2], y[-2], x[-1]
+
+    @property
+    def pairs(self) -> float:
+        batches, m, n, _ = self.sizes
+        return batches * m * n / (2 if self.work.y is None and not self.k else 1)
+
+
+def draw(rng: random.Random, all_threads: int) -> Draw:
+    def size(most: float) -> int:
+        return round(math.pow(most, rng.random()))
+
+    kind = rng.choices(["cdist", "self", "pdist", "knn"], [5, 1, 1, 2])[0]
+    p = rng.choice([1, 2, 2] if kind == "knn" else [2, 2, 2, 2, 1, 1, math.inf, 0.5, 1.7, 3])
+    interface = rng.choice(
+        {"knn": ["torch"], "pdist": ["torch", "NumPy"]}.get(kind, ["torch", "torch", "NumPy", "C"])
+    )
+    dtype = rng.choices(
+        [torch.float32, torch.float64, torch.bfloat16, torch.float16], [6, 2, 1, 1]
+    )[0]
+    if kind == "knn" or (interface == "NumPy" and dtype.itemsize == 2):
+        dtype = torch.float32
+    metric = "minkowski"
+    if p == 2 and kind in ("cdist", "self") and interface != "C":
+        metric = rng.choices([metric, "sqeuclidean", "cosine"], [4, 1, 1])[0]
+    batched = kind in ("cdist", "self") and interface != "NumPy" and rng.random() < 0.25
+    while True:
+        batch = (size(10000),) if batched else ()
+        m, n, d = size(1e5), size(1e5), size(4096)
+        n = m if kind in ("self", "pdist") else n
+        count = math.prod(batch)
+        fits = count * m * n <= MOST_PAIRS and count * (m + n) * d <= MOST_ELEMENTS
+        if (
+            fits
+            and count * m * n * d <= MOST_TERMS.get(p, MOST_OTHER_TERMS)
+            and (m > 1 or kind != "pdist")
+        ):
+            break
+    work = Workload(
+        (*batch, m, d),
+        None if kind in ("self", "pdist") else (*batch, n, d),
+        p,
+        backward=kind != "knn" and interface != "NumPy" and rng.random() < 0.4,
+        condensed=kind == "pdist",
+        dtype=dtype,
+        clusters=rng.choice([0, 0, 0, 0, 10]),
+        layout=rng.choice(["", "", "", "", "column-major", "sliced"]),
+        metric=metric,
+    )
+    k = min(size(100), n) if kind == "knn" else 0
+    result = Draw(work, interface, rng.choice([1, all_threads]), k)
+    return replace(result, work=replace(work, floor=floor_of(result)))
+
+
+def floor_of(case: Draw) -> float:
+    """The least acceptable ratio in the case's regime."""
+    work, columns = case.work, case.sizes[-1]
+    if case.k:
+        return 1.2
+    if case.pairs * columns < 1e5 or case.interface == "NumPy" or work.metric == "cosine":
+        return 1
+    if work.condensed:
+        return 3
+    if columns <= 4:
+        return 2
+    if work.p != 2:
+        return 5 if work.p in (1, math.inf) else 8
+    if work.clusters:
+        return 0.7
+    if work.backward:
+        return 2
+    return 1.7 if work.y is None else 1.5 if columns <= 32 else 1
+
+
+def build(case: Draw) -> Case:
+    work = case.work
+    if case.k:
+        return Knn("knn", work, case.k).case()
+    if case.interface == "NumPy":
+        return replace(numpy_case(work), floor=work.floor)
+    built = torch_case(work)
+    if case.interface == "torch":
+        return built
+    x, y = work.points()
+    results = [calipers.cdist(x, y)]
+    if work.backward:
+        results += [
+            torch.randn_like(results[0]),
+            *map(torch.empty_like, (x,) if y is x else (x, y)),
+        ]
+    call = machine.c_call(x, None if y is x else y, work.p, *results)
+    # The closure keeps alive the tensors that the call has pointers to.
+    ours = Contender("Calipers", lambda: (call(), x, y, results)[-1][0], own_threads=True)
+    return replace(built, ours=ours)
+
+
+def least_seconds(case: Draw) -> float:
+    """At the peak rate of multiply-adds, or at the bandwidth of a copy, whichever binds."""
+    work = case.work
+    batches, m, n, d = case.sizes
+    # Multiply-adds that a term is worth. No core runs other vector instructions over twice as fast.
+    forward, backward = (1, 2) if work.p == 2 else (1.5, 2.5)
+    width = 2 if work.dtype == torch.float64 else 1
+    slots = case.pairs * d * (forward + backward * work.backward) * width
+    stored = batches * m * (case.k * 3 or n / (1 + work.condensed))
+    elements = (batches * (m + n * (work.y is not None)) * d + stored) * (3 if work.backward else 1)
+    return max(
+        slots / machine.multiply_adds_per_second(case.threads),
+        elements * work.dtype.itemsize / machine.copied_bytes_per_second(case.threads),
+    )
+
+
+def is_memory_bound(case: Draw, result: Result) -> bool:
+    x, y = case.work.points()
+    shape = (
+        calipers.pdist(x).shape if case.work.condensed else (*x.shape[:-1], case.k or y.shape[-2])
+    )
+
+    def touch() -> object:
+        gradients = (torch.ones_like(x), torch.ones_like(y)) if case.work.backward else ()
+        return x.sum(), y.sum(), torch.ones(shape, dtype=x.dtype), gradients
+
+    return result.seconds <= NEAR_MEMORY_TIME * machine.best_seconds(touch)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--only", type=int, nargs="*", help="run only the cases of these numbers")
+    parser.add_argument("--seconds", type=float, default=0.15, help="time to spend on each case")
+    options = parser.parse_args()
+
+    rng = random.Random(options.seed)
+    cases = [draw(rng, calipers.get_num_threads()) for _ in range(options.cases)]
+    rows = []
+    for number in options.only or range(options.cases):
+        case = cases[number]
+        print(f"\r{number + 1}/{options.cases}", end="", file=sys.stderr, flush=True)
+        with use_threads(case.threads):
+            result = measure(build(case), options.seconds)
+            missed = result.ratio < (result.floor or 0) and not is_memory_bound(case, result)
+            rows.append((result, number, least_seconds(case) / result.seconds, missed))
+
+    print(f"\nSeed {options.seed}")
+    for threads in sorted({cases[row[1]].threads for row in rows}):
+        peak, copy = (
+            machine.multiply_adds_per_second(threads),
+            machine.copied_bytes_per_second(threads),
+        )
+        print(
+            f"- {threads} thread(s): {peak / 1e9:.0f}e9 multiply-adds/s, copy {copy / 1e9:.0f} GB/s"
+        )
+    header = "Ratio | Floor | Share of limit | Calipers | Fastest peer | Through | Threads | No."
+    print(f"\n| {header} | Case |", "|---" * 9 + "|", sep="\n")
+    for result, number, share, missed in sorted(rows, key=lambda row: row[0].ratio):
+        case = cases[number]
+        print(
+            f"| {result.ratio:.2f}x | {result.floor:g}x{' MISS' * missed} | {share:.0%} "
+            f"| {format_seconds(result.seconds)} | {result.peer} | {case.interface} "
+            f"| {case.threads} | {number} | {result.name} |"
+        )
+    mean = statistics.geometric_mean(row[0].ratio for row in rows)
+    misses = sum(row[3] for row in rows)
+    print(f"\nGeometric mean {mean:.2f}x; {misses} of {len(rows)} under their floor")
+
+
+if __name__ == "__main__":
+    main()
