@@ -1,0 +1,19 @@
+import re
+
+import pytest
+from support import ROOT, run_python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+@pytest.mark.parametrize("page", list(filter(python_of, PAGES)), ids=lambda page: page.name)
+def test_the_examples_of_a_page_run_in_order(page):
+    code = python_of(page)
+    shown = re.findall(r"^print\(.*\)  # (.*)", code, re.MULTILINE)
+    assert shown or "assert" in code
+    # Only our own results are compared: how wrong stock is depends on its BLAS.
+    assert run_python(code).stdout.splitlines()[-1:] == shown[-1:]
