@@ -1,54 +1,65 @@
-"""Runs clang-tidy once on each C++ source. `make lint` builds first, which this needs."""
+"""Runs clang-tidy once on each C and C++ source whose path has all of the given words.
+
+`make lint` builds first, which this needs.
+"""
 
 import json
 import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from calipers._torch import build
 
 ROOT = Path(__file__).resolve().parents[1]
+Sources = dict[Path, list[str]]
 
 
-def compiled_sources() -> dict[str, list[str]]:
-    """Our sources and their flags. A kernel is checked for its newest instruction set."""
+def adapter_source() -> Sources:
+    """One translation unit, here as when users compile it."""
+    unit = ROOT / "build/adapter.cc"
+    parts = sorted((ROOT / "bindings/torch").glob("*.cc"))
+    unit.write_text("".join(f'#include "{part}"  // NOLINT\n' for part in parts))
+    return {unit: build.compile_flags()}
+
+
+def compiled_sources() -> Sources:
+    """The build's sources and their flags. A kernel is checked for its newest instruction set."""
     sources = {}
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         path = Path(entry["file"])
-        if path.is_relative_to(ROOT) and path.relative_to(ROOT).parts[0] not in (".venv", "build"):
+        ours = any(path.is_relative_to(ROOT / folder) for folder in ("src", "bindings", "tests"))
+        if ours and path.suffix == ".cc":
             words = shlex.split(entry["command"])
-            sources[str(path)] = words[1 : words.index("-o")]
+            sources[path] = words[1 : words.index("-o")]
     return sources
 
 
-def tidy(source: str, flags: list[str]) -> bool:
-    command = [
-        "clang-tidy",
-        "--quiet",
-        f"--config-file={ROOT / '.clang-tidy'}",
-        source,
-        "--",
-        *flags,
-    ]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+def example_sources() -> Sources:
+    """They are projects of their own, and need only the public headers."""
+    standards = {"examples/c/*.c": "c99", "examples/cpp/*.cc": "c++17"}
+    return {
+        path: [f"-std={standard}", f"-I{ROOT / 'include'}"]
+        for pattern, standard in standards.items()
+        for path in ROOT.glob(pattern)
+    }
+
+
+def tidy(source: Path, flags: list[str]) -> bool:
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", str(source), "--"]
+    result = subprocess.run([*command, *flags], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout, result.stderr, flush=True)
     return result.returncode == 0
 
 
 def main() -> None:
-    with tempfile.NamedTemporaryFile("w", suffix=".cc") as adapter:
-        # The adapter is one translation unit, here as when users compile it.
-        for source in sorted((ROOT / "bindings/torch").glob("*.cc")):
-            print(f'#include "{source}"  // NOLINT', file=adapter, flush=True)
-        sources = {adapter.name: build.compile_flags(), **compiled_sources()}
-        chosen = [name for name in sources if all(word in name for word in sys.argv[1:])]
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            passed = list(pool.map(lambda name: tidy(name, sources[name]), chosen))
+    sources = adapter_source() | compiled_sources() | example_sources()
+    chosen = [path for path in sources if all(word in str(path) for word in sys.argv[1:])]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(lambda path: tidy(path, sources[path]), chosen))
     sys.exit(not all(passed))
 
 

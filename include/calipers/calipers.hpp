@@ -35,7 +35,8 @@ class Plan {
  public:
   // Takes a calipers_plan_ function and all of its arguments but the last.
   template <class Planner, class... Arguments>
-  explicit Plan(Planner planner, Arguments... arguments) : on_cpu_((IsOnCpu(arguments) && ...)) {
+  explicit Plan(const Planner& planner, Arguments... arguments)
+      : on_cpu_((IsOnCpu(arguments) && ...)) {
     calipers_plan* plan = nullptr;
     Check(planner(arguments..., &plan));
     plan_.reset(plan);

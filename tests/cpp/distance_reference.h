@@ -130,8 +130,8 @@ std::vector<Wide> CosineSlopes(std::span<T> x, std::span<T> y) {
   const Wide xx = Dot(x, x);
   const Wide xy = Dot(x, y);
   const Wide lengths = std::sqrt(xx * Dot(y, y));
-  std::vector<Wide> slopes;
-  for (size_t k = 0; k < x.size(); ++k) slopes.push_back((xy / xx * x[k] - y[k]) / lengths);
+  std::vector<Wide> slopes(x.size());
+  for (size_t k = 0; k < x.size(); ++k) slopes[k] = (xy / xx * x[k] - y[k]) / lengths;
   return slopes;
 }
 

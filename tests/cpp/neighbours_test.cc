@@ -33,8 +33,8 @@ void ExpectTrueNeighbours(const Array<T>& x, const Array<T>& y, int64_t k, calip
                           bool exclude_self = false) {
   const Found<T> found = Knn(x, y, k, metric, exclude_self);
   for (int64_t i = 0; i < x.size(0); ++i) {
-    std::vector<Wide> exact;
-    for (int64_t j = 0; j < y.size(0); ++j) exact.push_back(ExactDistance(x[i], y[j], metric));
+    std::vector<Wide> exact(y.size(0));
+    for (int64_t j = 0; j < y.size(0); ++j) exact[j] = ExactDistance(x[i], y[j], metric);
     std::vector<Wide> sorted = exact;
     if (exclude_self) sorted.erase(sorted.begin() + i);
     std::ranges::sort(sorted,
