@@ -45,7 +45,7 @@ class IntegerForm {
   struct CodedRows {
     CodedRows(Arena& arena, int64_t rows, int64_t stride);
 
-    std::pair<Matrix, int> coded{};
+    std::pair<Matrix, int> coded;
     float* codes;  // Two in the bits of each float.
     float* units;  // What a code of 1 stands for.
     float* norms;

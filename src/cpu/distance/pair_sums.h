@@ -256,7 +256,7 @@ HWY_INLINE Vec<T> SumShortPairs(const Metric& metric, const T* x, Rows<T> y, int
 #pragma GCC unroll 16
     for (Vec<T>& sum : partial) {
       sum = metric.Step(sum, own - LoadUpTo(d, other, count));
-      __builtin_prefetch(other + kPrefetchBytes / sizeof(T));
+      __builtin_prefetch(reinterpret_cast<const char*>(other) + kPrefetchBytes);
       Advance(other, y.stride);
     }
   });
