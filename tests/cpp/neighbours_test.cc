@@ -139,6 +139,15 @@ TEST_P(Neighbours, RoundingToIntegersChangesNothing) {
   }
 }
 
+TEST_P(Neighbours, PowersFarOutOfRange) {
+  for (const double scale : {1e-30, 1e30}) {
+    for (const double p : {1e4, 1e6, 3e7}) {
+      ExpectTrueNeighbours(Points<float>(13, 3, 1, {scale}), Points<float>(300, 3, 2, {scale}), 7,
+                           Minkowski(p));
+    }
+  }
+}
+
 TEST_P(Neighbours, EverCloserCandidates) {
   const Array<float> line({5000, 1});
   std::iota(line.values().rbegin(), line.values().rend(), 0.0F);

@@ -88,7 +88,8 @@ class Measure {
       } else {
         constexpr T kError = sizeof(T) == 4 ? 2e-5 : 2e-13;
         const T beyond = distance * (1 + kError / math::Min(static_cast<T>(p_), T{1}));
-        return metric.Step(T{0}, beyond) * (1 + kError);
+        // With a huge p, a power that overflows may be an infinity of either sign.
+        return math::Abs(metric.Step(T{0}, beyond)) * (1 + kError);
       }
     });
     return math::Max(sum, least_sum_);
