@@ -1,10 +1,25 @@
+from contextlib import nullcontext
+
 import pytest
+import torch
 
 import calipers
 
 
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, default=12, help="how many seeds each property test gets")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU and a build with CUDA")
+    config.addinivalue_line("markers", "cpu_kernels: checks what the CUDA kernels do not promise")
+
+
+def pytest_collection_modifyitems(config, items):
+    if "cuda" in calipers.backends() and torch.cuda.is_available():
+        return
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+    items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
 def pytest_generate_tests(metafunc):
@@ -18,6 +33,13 @@ def instruction_set(request):
     calipers.set_instruction_set(request.param)
     yield request.param
     calipers.set_instruction_set(calipers.instruction_sets()[0])
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """Repeats a test with each device as PyTorch's default."""
+    with nullcontext() if request.param == "cpu" else torch.device(request.param):
+        yield request.param
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ EVERY_KIND_OF_P = [0, 0.3, 0.5, 1, 1.5, 1.7, 2, 2.5, 3, 4, 7.3, math.inf]
 
 def points(*shape, dtype=torch.float32, seed=0):
     generator = torch.Generator().manual_seed(seed + sum(shape))
-    return torch.randn(shape, dtype=torch.float64, generator=generator).to(dtype)
+    drawn = torch.randn(shape, dtype=torch.float64, generator=generator, device="cpu")
+    return drawn.to(torch.get_default_device(), dtype)
 
 
 def exact_cdist(x, y, p=2):

@@ -97,6 +97,7 @@ def test_complex(dtype):
     assert_same(calipers.div(z, 0).view(info.dtype), z.view(info.dtype) / 0)
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_zero_divisor_writes_nothing(dtype):
     a, b = np.full(300_001, 9, dtype), np.full(300_001, 2, dtype)
@@ -120,7 +121,7 @@ def test_zero_divisor_writes_nothing(dtype):
         ("uint8", -1),
         ("int32", 2**32 + 2),
         ("int64", 2**63),
-        ("int8", np.int64(200)),
+        pytest.param("int8", np.int64(200), marks=pytest.mark.cpu_kernels),
         ("int64", 2**64),
     ],
 )

@@ -13,7 +13,8 @@ import calipers
 
 def leaf(*shape, dtype=torch.float64):
     generator = torch.Generator().manual_seed(sum(shape))
-    return (torch.rand(shape, dtype=dtype, generator=generator) * 0.7 + 0.2).requires_grad_()
+    drawn = torch.rand(shape, dtype=dtype, generator=generator, device="cpu")
+    return (drawn * 0.7 + 0.2).requires_grad_()
 
 
 FUNCTIONS = {
@@ -27,16 +28,20 @@ FUNCTIONS = {
 }
 
 
+def moved(leaves, device):
+    return [x.detach().to(device).requires_grad_() for x in leaves]
+
+
 def check_derivatives(function, inputs):
     assert gradcheck(function, inputs, check_forward_ad=True, check_batched_grad=True)
     assert gradgradcheck(function, inputs, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_derivatives(name):
+def test_derivatives(name, device):
     counter, function, inputs = FUNCTIONS[name]
     with served(counter):
-        check_derivatives(function, inputs)
+        check_derivatives(function, moved(inputs, device))
 
 
 def test_rerouted_acos_has_all_derivatives(plugin):
@@ -56,8 +61,8 @@ def test_rerouted_acos_gradient_does_not_cancel(plugin):
         assert_close(got.double(), want, rtol=3 * 2.0**-23, atol=0)
 
 
-def test_cast_gradient_is_cast_back():
-    x = leaf(5)
+def test_cast_gradient_is_cast_back(device):
+    x = leaf(5).to(device)
     grad = torch.rand(5).bfloat16()
     (got,) = torch.autograd.grad(calipers.cast(x, torch.bfloat16), x, grad)
     assert torch.equal(got, grad.double())
@@ -66,8 +71,9 @@ def test_cast_gradient_is_cast_back():
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_vmap_and_compile(name):
+def test_vmap_and_compile(name, device):
     _, function, inputs = FUNCTIONS[name]
+    inputs = moved(inputs, device)
     want = function(*inputs)
     stacked = torch.stack([inputs[0]] * 4, -1)
     got = torch.vmap(lambda first: function(first, *inputs[1:]), -1)(stacked)
@@ -75,7 +81,7 @@ def test_vmap_and_compile(name):
     assert_close(torch.compile(function, backend="aot_eager", fullgraph=True)(*inputs), want)
 
 
-def test_a_mapped_scalar_promotes_as_a_scalar():
+def test_a_mapped_scalar_promotes_as_a_scalar(device):
     got = torch.vmap(partial(calipers.div, torch.ones(3)))(torch.tensor([2.0, 4.0]).double())
     assert_close(got, torch.tensor([[0.5] * 3, [0.25] * 3]))
     floor = partial(calipers.div, torch.tensor([100], dtype=torch.int8), rounding_mode="floor")
@@ -83,7 +89,7 @@ def test_a_mapped_scalar_promotes_as_a_scalar():
     assert_close(got, torch.tensor([[14], [0]], dtype=torch.int8))
 
 
-def test_numbers_keep_their_digits():
+def test_numbers_keep_their_digits(device):
     assert calipers.div(torch.tensor([1.0], dtype=torch.float64), 0.1).item() == 1 / 0.1
     big = torch.tensor([2**64 - 1], dtype=torch.uint64)
     assert calipers.div(big, 2**63 + 1, rounding_mode="floor").item() == 1
@@ -99,7 +105,7 @@ def test_numbers_keep_their_digits():
         lambda x, **out: calipers.acos_backward(x, x, **out),
     ],
 )
-def test_out(function):
+def test_out(function, device):
     x = torch.rand(3, 4)
     want = function(x)
     for out in (torch.empty(0), torch.empty(4, 6)[:, ::2].T, x):

@@ -36,7 +36,7 @@ def forms(metric):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_values_and_gradients(metric, dtype, instruction_set):
+def test_values_and_gradients(metric, dtype, instruction_set, device):
     x, y = points(2, 19, 21, dtype=dtype), points(23, 21, dtype=dtype)
     with served("cdist", "pdist", "knn", "cdist_backward", "pdist_backward", "knn_backward"):
         for ours, exact in forms(metric):
@@ -48,7 +48,7 @@ def test_values_and_gradients(metric, dtype, instruction_set):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_higher_derivatives(metric):
+def test_higher_derivatives(metric, device):
     inputs = [points(*shape, dtype=torch.float64).requires_grad_() for shape in ((2, 3, 3), (4, 3))]
     for ours, _ in forms(metric):
         assert torch.autograd.gradcheck(
@@ -58,7 +58,7 @@ def test_higher_derivatives(metric):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_squared_distance_has_its_hessian_at_zero(dtype):
+def test_squared_distance_has_its_hessian_at_zero(dtype, device):
     x = torch.ones(1, 2, dtype=dtype)
     for function in (
         partial(calipers.cdist, y=x, metric="sqeuclidean"),
@@ -68,7 +68,7 @@ def test_squared_distance_has_its_hessian_at_zero(dtype):
         assert hessian.reshape(2, 2).tolist() == [[2, 0], [0, 2]]
 
 
-def test_cosine_gradient_of_nearly_parallel_rows(instruction_set):
+def test_cosine_gradient_of_nearly_parallel_rows(instruction_set, device):
     x = points(1, 50) + 1e-6 * points(9, 50)
     y = 3 * points(1, 50) + 1e-6 * points(7, 50)
     for ours, exact in forms("cosine"):
@@ -78,7 +78,7 @@ def test_cosine_gradient_of_nearly_parallel_rows(instruction_set):
             assert_gradient(got, wanted, feeding=wanted.abs().max())
 
 
-def test_a_zero_row_has_no_cosine():
+def test_a_zero_row_has_no_cosine(device):
     assert calipers.cdist(torch.zeros(1, 3), torch.ones(2, 3), metric="cosine").isnan().all()
 
 

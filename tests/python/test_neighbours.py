@@ -9,6 +9,11 @@ from support import served
 import calipers
 
 
+def reads_data(*case):
+    """A refusal that would need a synchronisation on a GPU."""
+    return pytest.param(*case, marks=pytest.mark.cpu_kernels)
+
+
 def padded(clouds):
     """Padding is NaN, which would show wherever it is touched."""
     batch = torch.nn.utils.rnn.pad_sequence(clouds, batch_first=True, padding_value=math.nan)
@@ -17,7 +22,7 @@ def padded(clouds):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, math.inf])
-def test_knn_over_broadcast_batches(dtype, p):
+def test_knn_over_broadcast_batches(dtype, p, device):
     x, y = points(2, 1, 9, 6, dtype=dtype), points(3, 70, 6, dtype=dtype)
     with served("knn"):
         distances, indices = calipers.knn(x, y, 5, p)
@@ -40,12 +45,12 @@ def test_numpy_arrays_of_any_layout_and_lists():
     torch.testing.assert_close(tuple(map(torch.from_numpy, got)), wanted)
 
 
-def test_exclude_self_keeps_duplicates():
+def test_exclude_self_keeps_duplicates(device):
     x = torch.tensor([[0.0], [0.0], [1.0]])
     assert calipers.knn(x, None, 2, exclude_self=True).indices.tolist() == [[1, 2], [0, 2], [0, 1]]
 
 
-def test_nothing_to_find():
+def test_nothing_to_find(device):
     x = points(4, 3)
     assert calipers.knn(x[:0], x, 2).indices.shape == (0, 2)
     assert calipers.knn(x, x[:0], 0).indices.shape == (4, 0)
@@ -55,7 +60,7 @@ def test_nothing_to_find():
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine"])
 @pytest.mark.parametrize("columns", [3, 70])
-def test_lengths(metric, columns):
+def test_lengths(metric, columns, device):
     xs = [points(m, columns) for m in (300, 0, 5, 140)]
     ys = [points(n, columns, seed=1) for n in (150, 9, 2, 0)]
     (x, x_lengths), (y, y_lengths) = padded(xs), padded(ys)
@@ -92,8 +97,8 @@ def test_lengths(metric, columns):
         ({"k": 5, "y": None, "exclude_self": True}, "k is 5, but y has only 4"),
         ({"k": 4, "y": None, "exclude_self": True}, "each point has only 3 others"),
         ({"exclude_self": True}, "x has 4 points and y has 5"),
-        ({"y_lengths": [5, 6]}, "y_lengths holds 6, but y has 5 points"),
-        ({"x_lengths": [-1, 1]}, "x_lengths holds -1"),
+        reads_data({"y_lengths": [5, 6]}, "y_lengths holds 6, but y has 5 points"),
+        reads_data({"x_lengths": [-1, 1]}, "x_lengths holds -1"),
         ({"x_lengths": [1, 1, 1]}, r"x_lengths has shape \(3,\)"),
         ({"p": -2}, "p is -2"),
     ],
@@ -108,6 +113,7 @@ def test_bad_input(arguments, message, convert, error):
         )
 
 
+@pytest.mark.cpu_kernels
 def test_backward_refuses_an_index_out_of_range():
     with pytest.raises(ValueError, match="indices holds 2, but y has 2 points"):
         calipers.knn_backward([[1.0]], [[0.0]], [[1.0], [2.0]], 2, [[2]])
@@ -115,7 +121,7 @@ def test_backward_refuses_an_index_out_of_range():
 
 @pytest.mark.parametrize("point_reduction", ["mean", "sum", "max"])
 @pytest.mark.parametrize("batch_reduction", ["mean", "sum", None])
-def test_chamfer_reductions(point_reduction, batch_reduction):
+def test_chamfer_reductions(point_reduction, batch_reduction, device):
     xs, ys = [points(m, 3) for m in (50, 7)], [points(n, 3, seed=1) for n in (1, 31)]
     (x, x_lengths), (y, y_lengths) = padded(xs), padded(ys)
 
@@ -135,11 +141,12 @@ def test_chamfer_reductions(point_reduction, batch_reduction):
     with served("chamfer", "knn_backward"):
         assert_exact(ours(x, y), exact(x, y))
         torch.testing.assert_close(gradients(ours, (x, y), ones), gradients(exact, (x, y), ones))
-    assert_exact(ours(x.numpy(), y.numpy()), exact(x, y))
-    assert ours(x.numpy(), y.numpy()).dtype == np.float32
+    of_arrays = ours(x.cpu().numpy(), y.cpu().numpy())
+    assert_exact(of_arrays, exact(x, y))
+    assert of_arrays.dtype == np.float32
 
 
-def test_chamfer_pairs_and_a_half_precision_mean():
+def test_chamfer_pairs_and_a_half_precision_mean(device):
     x, y = points(2, 9, 3), points(11, 3)
     pairs = calipers.chamfer(x, y, 1, metric="minkowski", point_reduction=None)
     exact = exact_cdist(x, y, 1)
@@ -150,13 +157,13 @@ def test_chamfer_pairs_and_a_half_precision_mean():
     assert calipers.chamfer(many, many[:1] * 0) == 512
 
 
-def test_chamfer_derivatives():
+def test_chamfer_derivatives(device):
     inputs = [points(*shape, dtype=torch.float64).requires_grad_() for shape in ((2, 4, 3), (5, 3))]
     assert torch.autograd.gradcheck(calipers.chamfer, inputs, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(calipers.chamfer, inputs, check_fwd_over_rev=True)
 
 
-def test_vmap_and_compile():
+def test_vmap_and_compile(device):
     x, y, lengths = points(3, 8, 2), points(9, 2), torch.tensor([8, 2, 5])
 
     def loss(a, length):

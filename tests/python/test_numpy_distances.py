@@ -198,6 +198,7 @@ def test_float_inputs_are_not_copied():
     assert peak < x.nbytes / 10
 
 
+@pytest.mark.cpu_kernels
 def test_the_gil_is_released():
     x, out = np.ones((1500, 300)), np.full((1500, 1501), -1.0)
     worker = threading.Thread(

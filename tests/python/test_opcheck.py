@@ -37,7 +37,7 @@ def arguments():
         "knn_backward": [(leaf(2, 5, 2), x, y, MINKOWSKI, 2, indices, [True, True])],
         "div": [
             (leaf(2, 5, 3), leaf(3), 0, both),
-            (turned, torch.tensor(0.1, dtype=torch.float64), FLOOR, number),
+            (turned, torch.tensor(0.1, dtype=torch.float64, device="cpu"), FLOOR, number),
             (lengths.to(torch.uint16), lengths.to(torch.uint16), FLOOR, both),
         ],
         "div_into": [(y, turned, 0, both, torch.zeros(4, 3))],
@@ -62,7 +62,7 @@ def test_every_operator_is_checked():
 
 
 @pytest.mark.parametrize("name", arguments())
-def test_opcheck(name):
+def test_opcheck(name, device):
     for sample in arguments()[name]:
         verdicts = torch.library.opcheck(getattr(torch.ops.calipers, name).default, sample)
         assert set(verdicts.values()) == {"SUCCESS"}

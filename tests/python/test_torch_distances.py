@@ -22,28 +22,34 @@ pytestmark = pytest.mark.usefixtures("plugin")
 aten = torch.ops.aten
 
 
+@pytest.fixture
+def api(device):
+    """Whose cdist and pdist reach our kernels. enable() leaves CUDA tensors to stock."""
+    return torch if device == "cpu" else calipers
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("p", EVERY_KIND_OF_P)
-def test_values(dtype, p, instruction_set):
+def test_values(dtype, p, instruction_set, api):
     x, y = points(40, 19, dtype=dtype), points(33, 19, dtype=dtype)
     with served("cdist", "pdist"):
-        assert_exact(torch.cdist(x, y, p), exact_cdist(x, y, p), p)
-        assert_exact(torch.cdist(x, x, p), exact_cdist(x, x, p), p)
-        assert_exact(torch.pdist(x, p), exact_pdist(x, p), p)
-        assert torch.cdist(x, y, p).dtype == torch.pdist(x, p).dtype == dtype
+        assert_exact(api.cdist(x, y, p), exact_cdist(x, y, p), p)
+        assert_exact(api.cdist(x, x, p), exact_cdist(x, x, p), p)
+        assert_exact(api.pdist(x, p), exact_pdist(x, p), p)
+        assert api.cdist(x, y, p).dtype == api.pdist(x, p).dtype == dtype
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("p", [1, 1.5, 1.7, 2, 2.5, 3, 4, 7.3])
-def test_gradients(dtype, p, instruction_set):
+def test_gradients(dtype, p, instruction_set, api):
     x, y = points(9, 19, dtype=dtype), points(11, 19, dtype=dtype)
     for ours, exact, inputs in (
-        (torch.cdist, exact_cdist, (x, y)),
-        (lambda a, p: torch.cdist(a, a, p), lambda a, p: exact_cdist(a, a, p), (x,)),
-        (torch.pdist, exact_pdist, (x,)),
+        (api.cdist, exact_cdist, (x, y)),
+        (lambda a, p: api.cdist(a, a, p), lambda a, p: exact_cdist(a, a, p), (x,)),
+        (api.pdist, exact_pdist, (x,)),
     ):
         grad = points(*ours(*inputs, p).shape, dtype=dtype).sign()
-        with served("pdist_backward" if ours is torch.pdist else "cdist_backward"):
+        with served("pdist_backward" if ours is api.pdist else "cdist_backward"):
             got = gradients(lambda *a, f=ours: f(*a, p), inputs, grad)
         expected = gradients(lambda *a, f=exact: f(*a, p), [a.double() for a in inputs], grad)
         for gradient, wanted in zip(got, expected, strict=True):
@@ -51,18 +57,18 @@ def test_gradients(dtype, p, instruction_set):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_chebyshev_gradient_goes_to_true_ties_only(dtype):
+def test_chebyshev_gradient_goes_to_true_ties_only(dtype, api):
     # In 16 bits 256.125 and 256 are the same distance.
     x = torch.tensor([[256, 256, 1], [7, -7, 1]], dtype=dtype)
     y = torch.tensor([[-0.125, 0, 0], [0, 0, 0]], dtype=dtype)
-    grad_x, _ = gradients(lambda a, b: torch.cdist(a, b, math.inf), (x, y), torch.eye(2))
+    grad_x, _ = gradients(lambda a, b: api.cdist(a, b, math.inf), (x, y), torch.eye(2))
     assert grad_x.tolist() == [[1, 0, 0], [1, -1, 0]]
 
 
 @pytest.mark.parametrize("scale", [2**-24, 15000])
-def test_float16_gradient_survives_a_distance_out_of_range(scale):
+def test_float16_gradient_survives_a_distance_out_of_range(scale, api):
     x = torch.tensor([[3, 4, 1]], dtype=torch.float16) * scale
-    (grad,) = gradients(lambda a: torch.cdist(a, torch.zeros_like(a)), (x,), torch.ones(1, 1))
+    (grad,) = gradients(lambda a: api.cdist(a, torch.zeros_like(a)), (x,), torch.ones(1, 1))
     assert_gradient(grad, x.double() / x.double().norm(), feeding=0.25)
 
 
@@ -93,13 +99,13 @@ def test_every_compute_mode_is_exact(mode):
     ],
 )
 @pytest.mark.parametrize("rows", [(3, 2), (130, 5)])
-def test_batches_broadcast(x_batch, y_batch, rows):
+def test_batches_broadcast(x_batch, y_batch, rows, api):
     x = points(*x_batch, rows[0], 5, dtype=torch.float64)
     y = points(*y_batch, rows[1], 5, dtype=torch.float64)
     with served("cdist", "cdist_backward"):
-        dist = torch.cdist(x, y)
+        dist = api.cdist(x, y)
         grad = points(*dist.shape)
-        got = gradients(torch.cdist, (x, y), grad)
+        got = gradients(api.cdist, (x, y), grad)
     assert dist.is_contiguous()
     assert_exact(dist, exact_cdist(x, y))
     torch.testing.assert_close(got, gradients(exact_cdist, (x, y), grad), rtol=0, atol=1e-12)
@@ -120,11 +126,11 @@ def test_views_give_the_same_bits():
     assert torch.equal(torch.cdist(expanded, y), torch.cdist(expanded.contiguous(), y))
 
 
-def test_empty_sets_have_zero_gradients():
+def test_empty_sets_have_zero_gradients(api):
     x, none = points(5, 4), torch.zeros(0, 4)
-    assert gradients(torch.cdist, (x, none), torch.zeros(5, 0))[0].eq(0).all()
+    assert gradients(api.cdist, (x, none), torch.zeros(5, 0))[0].eq(0).all()
     for few in (none, x[:1]):
-        assert gradients(torch.pdist, (few,), torch.zeros(0))[0].tolist() == (0 * few).tolist()
+        assert gradients(api.pdist, (few,), torch.zeros(0))[0].tolist() == (0 * few).tolist()
 
 
 def test_raw_operators_are_served():
@@ -167,7 +173,7 @@ def test_bad_input_raises_runtime_error(call, message):
         call(points(4, 3))
 
 
-def test_own_names_work_without_the_plugin():
+def test_own_names_work_without_the_plugin(device):
     calipers.disable()
     x, y, grad = points(2, 5, 3), points(4, 3), points(2, 5, 4)
     with served("cdist", "pdist", "cdist_backward", "pdist_backward"):
@@ -182,7 +188,7 @@ def test_own_names_work_without_the_plugin():
     assert calipers.pdist(torch.tensor([[2**40, 0], [2**40 + 3, 4]])).tolist() == [5]
 
 
-def test_out():
+def test_out(device):
     x = points(5, 3)
     for function, expected in (
         (calipers.cdist, exact_cdist(x, x)),
