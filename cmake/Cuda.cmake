@@ -6,7 +6,7 @@ endif()
 option(CALIPERS_CUDA "Build the kernels for NVIDIA GPUs" ${CUDAToolkit_FOUND})
 
 if(CALIPERS_CUDA)
-  find_package(CUDAToolkit REQUIRED)
+  find_package(CUDAToolkit 13 REQUIRED)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "The CUDA compiler")
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "8.0 or later; a bare number adds PTX")
   set(CMAKE_CUDA_STANDARD 20)

@@ -9,7 +9,7 @@ namespace {
 template <class Body>
 void OnDevice(const Device& device, const Body& body) {
   int previous = 0;
-  Check(cudaGetDevice(&previous), "find a device");
+  Check(cudaGetDevice(&previous), "find a GPU with a suitable driver");
   if (previous == device.index) return body();
   Check(cudaSetDevice(device.index), "select the tensors' device");
   const auto restore = [&] { Check(cudaSetDevice(previous), "restore the caller's device"); };

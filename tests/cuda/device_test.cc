@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <string>
 #include <vector>
 
 #include "calipers/calipers.hpp"
@@ -241,6 +242,17 @@ TEST(Device, WorkspacesDoNotGrowWithThePairs) {
                         &pairs, &grad_x, &grad_y);
     EXPECT_LT(backward.WorkspaceSize(), 2 * kRows * kDepth * sizeof(float));
   }
+}
+
+// Only for a process that sees no GPU.
+TEST(NoDevice, PlanningWorksAndRunningIsAnError) {
+  float value = 0;
+  const calipers_tensor x = {&value, CALIPERS_FLOAT32, {CALIPERS_CUDA, 0}, 0, {}, {}};
+  const Plan plan(calipers_plan_acos, nullptr, &x, CALIPERS_FLOAT32, &x);
+  EXPECT_EQ(StatusOf([&] { plan.Run(); }), CALIPERS_DEVICE_ERROR);
+  const std::string message = calipers_last_error();
+  EXPECT_TRUE(message.starts_with("acos: CUDA could not find a GPU with a suitable driver: "))
+      << message;
 }
 
 }  // namespace

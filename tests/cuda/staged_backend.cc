@@ -1,6 +1,6 @@
 // Takes the place of the CPU kernels, as the one instruction set "cuda": host tensors are copied to
 // the device as they lie, the CUDA kernels run, and the outputs are copied back. With the library
-// that this makes preloaded, every test of the CPU is a test of those kernels.
+// that this makes loaded instead, every test of the CPU is a test of those kernels.
 
 #include <algorithm>
 #include <vector>

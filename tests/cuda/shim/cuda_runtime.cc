@@ -141,8 +141,9 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
       return cudaErrorInvalidValue;
     }
   }
-  if (config.stream != nullptr && config.stream->device != current_device)
+  if (config.stream != nullptr && config.stream->device != current_device) {
     return cudaErrorWrongStream;
+  }
   const auto run = [=] {
     const std::lock_guard lock(mutex);
     for (unsigned block = 0; block < blocks; ++block) RunBlock(block, threads, bytes, thread);

@@ -1,0 +1,42 @@
+# The CPU's operator tests, sent to the CUDA kernels. scripts/check-cuda and scripts/gpu-check source
+# this. A place is a folder that tests/cuda/CMakeLists.txt has built a library in.
+
+# Few enough launches for any sanitizer, and still every kernel.
+small_tests='*.Every*:*.NonFinite*:*.StaysWithin*:Metrics.NoEarly*:Metrics.Cosine*:Metrics.Scaled*'
+small_tests+=':Neighbours.EverCloser*:Neighbours.Gradient*'
+
+# These are about the host's threads and the CPU's integer route.
+cpu_tests='Neighbours.SameResultForEveryThreadCount*:Neighbours.RoundingToIntegers*'
+
+# at PLACE COMMAND...: with the place's library for the real one.
+at() {
+  LD_LIBRARY_PATH=$(realpath "$1")${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "${@:2}"
+}
+
+# cpp_tests PLACE FILTER COMMAND...: the command ends with the program calipers_tests.
+cpp_tests() {
+  at "$1" "${@: -1}" --gtest_list_tests --gtest_filter="$2" | grep /cuda >/dev/null ||
+    { echo "No test reaches the kernels in $1" >&2 && return 1; }
+  at "$1" "${@:3}" --gtest_brief=1 --gtest_filter="$2"
+}
+
+# python_tests PLACE OPTION...
+python_tests() {
+  at "$1" python3 -c 'import calipers; assert calipers.instruction_sets() == ["cuda"]' &&
+    at "$1" python3 -m pytest --quiet -m 'not (gpu or cpu_kernels)' "${@:2}"
+}
+
+array_tests=(tests/python/test_{acos,cast,div,elementwise_layouts,numpy_distances}.py)
+property_tests=(tests/python/test_{distance,elementwise}_properties.py)
+tensor_tests=(tests/python/test_{metrics,neighbours,torch_distances}.py)
+
+# together FUNCTION...: runs them at once, labels their lines, and fails if any does.
+together() {
+  local name job jobs=() status=0
+  for name; do
+    ("$name" 2>&1 | sed --unbuffered "s/^/$name: /") &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || status=1; done
+  return $status
+}
