@@ -34,6 +34,7 @@ class Workload:
     clusters: int = 0
     layout: str = ""  # Or "column-major", or "sliced".
     metric: str = "minkowski"
+    device: str = "cpu"
 
     @property
     def name(self) -> str:
@@ -53,7 +54,7 @@ class Workload:
             if self.clusters:
                 labels = torch.randint(self.clusters, shape[:-1], generator=generator)
                 points = centres[labels] + 0.05 * points
-            points = points.to(self.dtype)
+            points = points.to(self.device, self.dtype)
             if self.layout == "sliced":
                 return points.repeat_interleave(2, -1)[..., ::2]
             return points.mT.contiguous().mT if self.layout else points
@@ -133,8 +134,9 @@ def torch_case(work: Workload) -> Case:
     error = work.error_of(x, y)
     timed = partial(with_backward, work, x, y)
     stock = timed(stock_distances(work, x, y))
-    named = partial(calipers.cdist, x, None if y is x else y, metric=work.metric)
-    ours = stock if work.metric == "minkowski" else timed(named)
+    named = partial(calipers.pdist, x) if work.condensed else partial(calipers.cdist, x, y)
+    rerouted = work.metric == "minkowski" and work.device == "cpu"
+    ours = stock if rerouted else timed(partial(named, work.p, metric=work.metric))
     peers = []
     # Stock takes 16 bits only on its matrix-product route; its users convert to float32.
     by_product = work.p == 2 and not work.condensed and max(x.shape[-2], y.shape[-2]) > 25

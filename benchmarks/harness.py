@@ -69,11 +69,18 @@ def use_threads(threads: int) -> Iterator[None]:
         yield
 
 
+def _await_gpu() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def _sample(contender: Contender, calls: int) -> float:
     call = contender.call
+    _await_gpu()
     start = time.perf_counter()
     for _ in range(calls):
         call()
+    _await_gpu()
     return (time.perf_counter() - start) / calls
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import faiss
 import numpy as np
 import torch
 from sklearn.neighbors import NearestNeighbors
@@ -13,7 +12,7 @@ from torch import Tensor
 
 import calipers
 
-from .distances import CHECKED_ROWS, Shape, Workload
+from .distances import CHECKED_ROWS, Workload
 from .harness import Case, Contender
 
 # Faiss takes a matrix product from a size on. Both sides of that switch are tried.
@@ -24,6 +23,8 @@ Search = Callable[[Tensor, Tensor, int, float], Any]
 
 
 def with_faiss(x: Tensor, y: Tensor, k: int, p: float) -> Any:
+    import faiss
+
     metric = faiss.METRIC_L2 if p == 2 else faiss.METRIC_L1
     return faiss.knn(x.detach().numpy(), y.detach().numpy(), k, metric)[1]
 
@@ -44,9 +45,14 @@ def batch_by_batch(search: Search, x: Tensor, y: Tensor, k: int, p: float) -> Te
     return torch.as_tensor(np.stack([search(a, b, k, p) for a, b in zip(x, y, strict=True)]))
 
 
-def peers(call: Callable[[Search], object], p: float) -> list[Contender]:
+def peers(call: Callable[[Search], object], work: Workload) -> list[Contender]:
     """`call` does a case's work with the given batched search."""
-    thresholds = FAISS_THRESHOLDS if p == 2 else {"Faiss": 0}
+    stock = Contender("PyTorch", partial(call, with_torch), calipers.disable)
+    if work.device != "cpu":
+        return [stock]
+    import faiss
+
+    thresholds = FAISS_THRESHOLDS if work.p == 2 else {"Faiss": 0}
     return [
         *(
             Contender(
@@ -62,7 +68,7 @@ def peers(call: Callable[[Search], object], p: float) -> list[Contender]:
             partial(call, partial(batch_by_batch, with_scikit_learn)),
             own_threads=True,
         ),
-        Contender("PyTorch", partial(call, with_torch), calipers.disable),
+        stock,
     ]
 
 
@@ -86,12 +92,11 @@ class Knn:
             return float(((found - best) / best.masked_fill(best == 0, 1)).max())
 
         ours = Contender("Calipers", lambda: calipers.knn(x, y, self.k, work.p).indices)
-        rivals = peers(lambda search: search(x, y, self.k, work.p), work.p)
+        rivals = peers(lambda search: search(x, y, self.k, work.p), work)
         return Case(f"{self.title}: {work.name}, k={self.k}", ours, rivals, 1.2, error)
 
 
-def chamfer_case(x_shape: Shape, y_shape: Shape) -> Case:
-    work = Workload(x_shape, y_shape, backward=True)
+def chamfer_case(work: Workload) -> Case:
     x, y = (points.requires_grad_() for points in work.points())
 
     def through(search: Search) -> object:
@@ -101,9 +106,10 @@ def chamfer_case(x_shape: Shape, y_shape: Shape) -> Case:
         return torch.autograd.grad(loss, (x, y))
 
     ours = Contender("Calipers", lambda: torch.autograd.grad(calipers.chamfer(x, y), (x, y)))
-    return Case(f"Chamfer: {work.name}", ours, peers(through, 2), 1.2)
+    return Case(f"Chamfer: {work.name}", ours, peers(through, work), 1.2)
 
 
+CHAMFER = Workload((8, 2000, 3), (8, 1000, 3), backward=True)
 WORKLOADS = [
     Knn("Graph", Workload((8, 1024, 64), None), 20),
     Knn("k-means", Workload((100000, 32), (256, 32)), 1),
@@ -115,5 +121,5 @@ WORKLOADS = [
 
 
 def cases() -> Iterator[Case]:
-    yield chamfer_case((8, 2000, 3), (8, 1000, 3))
+    yield chamfer_case(CHAMFER)
     yield from (workload.case() for workload in WORKLOADS)
