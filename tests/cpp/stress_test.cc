@@ -10,14 +10,10 @@
 
 #include "distance_reference.h"
 
-namespace {
-
-// Counts down in each allocation, and the one that finds 0 fails. Negative: none does.
-std::atomic<int64_t> allocations_left = -1;
-
-}  // namespace
-
 #ifndef CALIPERS_THREAD_SANITIZER  // Its runtime has the only operator new.
+// Counts down in each allocation, and the one that finds 0 fails. Negative: none does.
+static std::atomic<int64_t> allocations_left = -1;
+
 void* operator new(size_t bytes) {
   void* const memory = allocations_left-- == 0 ? nullptr : std::malloc(bytes);
   if (memory == nullptr) throw std::bad_alloc();
@@ -47,6 +43,9 @@ class Calls {
                         nearest_.get(), indices_.get()),
         std::bind_front(calipers_plan_knn_backward, nullptr, nearest_.get(), x, x, kEuclidean,
                         indices_.get(), nearest_grad_.get(), nullptr),
+        std::bind_front(calipers_plan_chamfer, nullptr, x, grad_.get(), nullptr, nullptr,
+                        Minkowski(1), gaps_[0].get(), partners_[0].get(), gaps_[1].get(),
+                        partners_[1].get()),
         std::bind_front(calipers_plan_div, nullptr, calipers_operand{dist_.get(), CALIPERS_TENSOR},
                         calipers_operand{row_.get(), CALIPERS_TENSOR}, CALIPERS_ROUND_FLOOR,
                         CALIPERS_FLOAT32, quotients_.get())};
@@ -59,12 +58,13 @@ class Calls {
 
   bool SameBits(const Calls& other) const {
     return quotients_.SameBits(other.quotients_) && grad_.SameBits(other.grad_) &&
-           nearest_grad_.SameBits(other.nearest_grad_);
+           nearest_grad_.SameBits(other.nearest_grad_) && gaps_[0].SameBits(other.gaps_[0]) &&
+           partners_[1].SameBits(other.partners_[1]);
   }
 
  private:
   static constexpr int64_t kRows = 520;
-  static constexpr int64_t kColumns = 16;
+  static constexpr int64_t kColumns = 64;  // Enough for the product form.
 
   Array<float> x_ = Points<float>(kRows, kColumns, 1);
   Array<float> row_ = Points<float>(1, kRows, 2);
@@ -74,6 +74,9 @@ class Calls {
   Array<float> nearest_{{kRows, 8}};
   Array<int64_t> indices_{{kRows, 8}, CALIPERS_INT64};
   Array<float> nearest_grad_{{kRows, kColumns}};
+  Array<float> gaps_[2] = {Array<float>({kRows, 1}), Array<float>({kRows, 1})};
+  Array<int64_t> partners_[2] = {Array<int64_t>({kRows, 1}, CALIPERS_INT64),
+                                 Array<int64_t>({kRows, 1}, CALIPERS_INT64)};
 };
 
 class Stress : public testing::Test {

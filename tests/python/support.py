@@ -1,6 +1,7 @@
 """What the Python tests share."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,11 @@ from pathlib import Path
 import calipers
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @contextmanager

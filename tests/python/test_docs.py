@@ -1,13 +1,11 @@
 import re
 
 import pytest
-from support import ROOT, run_python
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from support import PAGES, code_blocks, run_python
 
 
 def python_of(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    return "\n".join(code_blocks(page, "python"))
 
 
 @pytest.mark.parametrize("page", list(filter(python_of, PAGES)), ids=lambda page: page.name)
