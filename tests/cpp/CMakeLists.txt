@@ -15,7 +15,7 @@ if(CALIPERS_SANITIZE STREQUAL "thread")
 endif()
 
 foreach(program calipers_tests calipers_stress)
-  target_compile_options(${program} PRIVATE -Wall -Wextra)
+  target_compile_options(${program} PRIVATE -Wall -Wextra -Wno-psabi)
   target_link_libraries(${program} PRIVATE calipers GTest::gtest_main)
   add_test(NAME ${program} COMMAND ${program} --gtest_brief=1)
 endforeach()

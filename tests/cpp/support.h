@@ -26,8 +26,9 @@ class GuardedBuffer {
   explicit GuardedBuffer(size_t bytes) {
     const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     const size_t usable = (bytes + page - 1) / page * page;
-    void* const start = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED || mprotect(start, usable, PROT_READ | PROT_WRITE) != 0) {
+    void* const start =
+        mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || mprotect(static_cast<char*>(start) + usable, page, PROT_NONE) != 0) {
       throw std::bad_alloc();
     }
     mapping_ = {start, [size = usable + page](void* memory) { munmap(memory, size); }};
