@@ -50,10 +50,12 @@ DivOperand OperandOf(const Tensor& tensor) {
   return {tensor, tensor.unsafeGetTensorImpl()->is_wrapped_number()};
 }
 
-// A 16-bit float over a complex scalar is of a dtype that only PyTorch has.
+// A 16-bit float over a complex scalar may be of a dtype that only PyTorch has. For bfloat16 that
+// depends on its version.
 bool MakesComplexHalf(const Tensor& a, const Tensor& b) {
   return b.is_complex() && a.is_floating_point() && a.itemsize() == 2 && b.dim() == 0 &&
-         (a.dim() > 0 || OperandOf(b).is_number);
+         (a.dim() > 0 || OperandOf(b).is_number) &&
+         !IsSupported(c10::toComplexType(a.scalar_type()));
 }
 
 bool ServeDiv(const Tensor& a, const Tensor& b, Mode mode, Tensor& out) {
