@@ -147,10 +147,19 @@ def gradients(op, sample):
     return torch.autograd.grad(result, inputs, grad, materialize_grads=True)
 
 
+def steepest_slope(x, y=None, p=2, _mode=None):
+    """Of any distance by any coordinate. The promise is for p >= 1, where that is at most 1."""
+    if not 0 < p < 1:
+        return 1
+    sizes = (x.unsqueeze(-2) - (x if y is None else y).unsqueeze(-3)).detach().abs()
+    slopes = (torch.linalg.vector_norm(sizes, p, -1, keepdim=True) / sizes) ** (1 - p)
+    return max(slopes[sizes > 0].tolist(), default=1)
+
+
 def feeding(op, sample, exact):
-    """The pairs of each point, times the largest incoming gradient."""
-    points = max(math.prod(exact.shape[:-1]), 1)
-    return 3 * call(op.op, converted(sample, torch.Tensor.double)).numel() / points
+    """The pairs of each point, times the largest incoming gradient and the steepest slope."""
+    points, wide = max(math.prod(exact.shape[:-1]), 1), converted(sample, torch.Tensor.double)
+    return 3 * call(steepest_slope, wide) * call(op.op, wide).numel() / points
 
 
 def is_differentiable(op, dtype):
