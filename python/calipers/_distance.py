@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from . import _native
+from . import _native, _tensors
 from ._arrays import Array, are_tensors, write_into
 from ._points import float_arrays, metric_code
 
@@ -43,9 +43,7 @@ def cdist(
     """
     code = metric_code(metric, p)
     if are_tensors(x, y):
-        from ._torch import distance
-
-        return distance.cdist(x, y, code, p, out)
+        return _tensors.distance.cdist(x, y, code, p, out)
     x, y = float_arrays(x, y)
     if out is None:
         return _native.cdist(x, y, code, p, None)
@@ -60,9 +58,7 @@ def pdist(x: Any, p: float = 2.0, *, metric: str = "minkowski", out: Any = None)
     """Distances of the rows i < j of `x` (..., n, d), row after row, as (..., n (n - 1) / 2)."""
     code = metric_code(metric, p)
     if are_tensors(x):
-        from ._torch import distance
-
-        return distance.pdist(x, code, p, out)
+        return _tensors.distance.pdist(x, code, p, out)
     (x,) = float_arrays(x)
     if out is None:
         return _native.pdist(x, code, p, None)
@@ -79,9 +75,7 @@ def cdist_backward(
     """
     code = metric_code(metric, p)
     if are_tensors(grad, x, y, dist):
-        from ._torch import distance
-
-        return distance.cdist_backward(grad, x, y, code, p, dist)
+        return _tensors.distance.cdist_backward(grad, x, y, code, p, dist)
     grad, x, y, dist = float_arrays(grad, x, y, dist)
     grad_x = np.empty(x.shape, x.dtype)
     grad_y = None if y is None else np.empty(y.shape, y.dtype)
@@ -93,9 +87,7 @@ def pdist_backward(grad: Any, x: Any, p: float, dist: Any, *, metric: str = "min
     """The gradient of `x`, given `dist = pdist(x, p)` and its gradient `grad`."""
     code = metric_code(metric, p)
     if are_tensors(grad, x, dist):
-        from ._torch import distance
-
-        return distance.pdist_backward(grad, x, code, p, dist)
+        return _tensors.distance.pdist_backward(grad, x, code, p, dist)
     grad, x, dist = float_arrays(grad, x, dist)
     grad_x = np.empty(x.shape, x.dtype)
     _native.pdist_backward(grad, x, code, p, dist, grad_x)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from . import _native
+from . import _native, _tensors
 from ._arrays import Array, are_tensors, as_input, write_into
 
 if TYPE_CHECKING:
@@ -43,9 +43,7 @@ def div(a: Any, b: Any, *, rounding_mode: Rounding = None, out: Any = None) -> A
         )
     rounding = ROUNDING_MODES.index(rounding_mode)
     if are_tensors(a, b):
-        from ._torch import elementwise
-
-        return elementwise.div(a, b, rounding, out)
+        return _tensors.elementwise.div(a, b, rounding, out)
     a = a if type(a) in _NUMBERS else as_input(a)
     b = b if type(b) in _NUMBERS else as_input(b)
     if out is None:
@@ -64,9 +62,7 @@ def cast(
 def cast(x: Any, dtype: Any, *, saturate: bool = False, out: Any = None) -> Any:
     """A copy of `x` as `dtype`, rounded once. `saturate` clamps to that dtype's finite range."""
     if are_tensors(x):
-        from ._torch import elementwise
-
-        return elementwise.cast(x, dtype, bool(saturate), out)
+        return _tensors.elementwise.cast(x, dtype, bool(saturate), out)
     x = as_input(x)
     target = np.dtype(dtype)
     if out is None:
@@ -83,9 +79,7 @@ def acos(x: ArrayLike, *, out: Array | None = ...) -> Array: ...
 def acos(x: Any, *, out: Any = None) -> Any:
     """The arc cosine, within 2 units in the last place."""
     if are_tensors(x):
-        from ._torch import elementwise
-
-        return elementwise.acos(x, out)
+        return _tensors.elementwise.acos(x, out)
     x = as_input(x)
     if out is None:
         return _native.acos(x, None)
@@ -99,9 +93,7 @@ def acos_backward(grad: ArrayLike, x: ArrayLike, *, out: Array | None = ...) -> 
 def acos_backward(grad: Any, x: Any, *, out: Any = None) -> Any:
     """`-grad / sqrt((1 - x)(1 + x))`. All three have one shape and one float dtype."""
     if are_tensors(grad, x):
-        from ._torch import elementwise
-
-        return elementwise.acos_backward(grad, x, out)
+        return _tensors.elementwise.acos_backward(grad, x, out)
     grad, x = as_input(grad), as_input(x)
     if out is None:
         return _native.acos_backward(grad, x, None)

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from . import _native
+from . import _native, _tensors
 from ._arrays import are_tensors
 from ._points import float_arrays, index_array, metric_code
 
@@ -47,9 +47,9 @@ def knn(
     if y is None:
         y, y_lengths = x, x_lengths if y_lengths is None else y_lengths
     if are_tensors(x, y):
-        from ._torch import neighbours
-
-        return Neighbours(*neighbours.knn(x, y, x_lengths, y_lengths, code, p, k, exclude_self))
+        return Neighbours(
+            *_tensors.neighbours.knn(x, y, x_lengths, y_lengths, code, p, k, exclude_self)
+        )
     x, y = float_arrays(x, y)
     lengths = index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths)
     return Neighbours(*_native.knn(x, y, *lengths, code, p, k, bool(exclude_self)))
@@ -61,9 +61,7 @@ def knn_backward(
     """The gradients of `x` and `y`, given the `indices` from `knn` and `grad` of its distances."""
     code = metric_code(metric, p)
     if are_tensors(grad, x, y):
-        from ._torch import neighbours
-
-        return neighbours.knn_backward(grad, x, y, code, p, indices)
+        return _tensors.neighbours.knn_backward(grad, x, y, code, p, indices)
     grad, x, y = float_arrays(grad, x, y)
     grad_x, grad_y = np.empty(x.shape, x.dtype), np.empty(y.shape, y.dtype)
     _native.knn_backward(grad, x, y, code, p, index_array("indices", indices), grad_x, grad_y)
@@ -96,9 +94,10 @@ def chamfer(
         raise ValueError(f"batch_reduction is {batch_reduction!r}, not 'mean', 'sum' or None")
     found: tuple[Any, ...]
     if are_tensors(x, y):
-        from ._torch import neighbours
-
-        xp, found = sys.modules["torch"], neighbours.chamfer(x, y, x_lengths, y_lengths, code, p)
+        xp, found = (
+            sys.modules["torch"],
+            _tensors.neighbours.chamfer(x, y, x_lengths, y_lengths, code, p),
+        )
     else:
         lengths = index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths)
         x, y = float_arrays(x, y)
