@@ -46,6 +46,7 @@ target_link_options(calipers PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOU
 set(kernel_sources
     cpu/backend.cc
     cpu/distance/backward.cc
+    cpu/distance/batch_lanes.cc
     cpu/distance/blocks.cc
     cpu/distance/centre.cc
     cpu/distance/directions.cc

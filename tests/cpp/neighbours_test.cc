@@ -81,6 +81,7 @@ TEST_P(Neighbours, EveryMetricOnEachRoute) {
     ForBothPrecisions([&]<class T>(T) {
       ExpectTrueNeighbours(Points<T>(2, 40, 1), Points<T>(70, 40, 2), 5, metric);
       ExpectTrueNeighbours(Points<T>(13, 3, 1), Points<T>(90, 3, 2), 3, metric);
+      ExpectTrueNeighbours(Points<T>(70, 9, 1), Points<T>(3, 9, 2), 1, metric);
       const auto x = Points<T>(30, 2, 1, {.whole = true});
       ExpectTrueNeighbours(x, x, 29, metric, true);
       ExpectTrueNeighbours(x, x, 4, metric, true);
@@ -121,7 +122,7 @@ TEST_P(Neighbours, ScreeningChangesNothing) {
 
 // Coordinates half a code apart round as far as they can, and all pairs are nearly tied.
 TEST_P(Neighbours, RoundingToIntegersChangesNothing) {
-  for (const int64_t d : {8, 9, 33, 600}) {
+  for (const int64_t d : {5, 8, 33, 600}) {
     for (const float nudge : {1e-7F, 1e-5F, 1e-4F}) {
       const auto x = Points<float>(120, d, 1, {.scale = nudge});
       const auto y = Points<float>(200, d, 2, {.scale = nudge});

@@ -27,6 +27,7 @@ pytestmark = [
     pytest.mark.parametrize("dtype", FLOATS),
 ]
 BATCHES = [*[((), ())] * 4, ((2,), (2,)), ((3,), ()), ((), (2,)), ((2, 1), (1, 2))]
+MANY_BATCHES = [((9,), (9,)), ((150,), (150,)), ((5, 7), (5, 7)), ((6, 1), (3,))]
 
 
 @pytest.fixture
@@ -37,9 +38,10 @@ def random(seed, dtype):
 def draw(random, dtype, admits=lambda p: True, finite=False):
     while not admits(p := pick(random, pick(random, [SHORT_PS, OTHER_PS]))):
         pass
-    x_batch, y_batch = pick(random, BATCHES)
-    terms = (600_000 if p in SHORT_PS else 40_000) // max(math.prod(x_batch + y_batch), 1)
-    m, n, d = sizes(random, terms)
+    many = random.random() < 0.25
+    x_batch, y_batch = pick(random, MANY_BATCHES if many else BATCHES)
+    terms = (600_000 if p in SHORT_PS else 40_000) // math.prod(x_batch + y_batch)
+    m, n, d = sizes(random, 300 if many else terms)
     return *awkward_points(random, dtype, (*x_batch, m, d), (*y_batch, n, d), finite), p
 
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "cpu/distance/backward_worker.h"
+#include "cpu/distance/batch_lanes.h"
 #include "cpu/distance/crew.h"
 #include "cpu/distance/tiling.h"
 
@@ -121,6 +122,7 @@ class BackwardKernel final : public Kernel {
 
 std::unique_ptr<Kernel> MakeDistanceBackward(const Context& context,
                                              const DistanceBackwardJob& job) {
+  if (auto kernel = MakeInBatchLanes(context, job)) return kernel;
   return MakeInAccumulator<BackwardKernel>(context, job);
 }
 

@@ -3,6 +3,7 @@
 
 #include "cpu/distance/backward_plan.h"
 #include "cpu/distance/pair_weights.h"
+#include "cpu/distance/tiling.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -15,10 +16,13 @@ class BackwardWorker {
         pairs_(plan.job.pairs),
         interrupt_(interrupt),
         weights_(plan.job, kernels, arena, interrupt),
+        narrow_(IsNarrow<T>(pairs_)),
         x_(TakePanel(pairs_.m, arena)),
         y_(TakePanel(pairs_.n, arena)),
         grad_x_(TakePanel(pairs_.m, arena)),
-        grad_y_(TakePanel(pairs_.n, arena)) {
+        grad_y_(TakePanel(pairs_.n, arena)),
+        y_columns_(arena.Take<T>(narrow_ ? pairs_.d * kGradientTile : 0)),
+        grad_y_columns_(arena.Take<T>(narrow_ ? pairs_.d * kGradientTile : 0)) {
     if (kernels.usual->traits().normalises) {
       x_units_.emplace(arena, kGradientTile);
       y_units_.emplace(arena, kGradientTile);
@@ -68,14 +72,46 @@ class BackwardWorker {
         if (part == UnitPart::kRemainder && !tile.nearly_parallel) break;
         Pack(x_points.From(0, k), x.rows, padded_rows, width, x_units_, part, x_);
         Pack(y_points.From(0, k), y.rows, y.rows, width, y_units_, part, y_);
-        if (y_totals) std::fill_n(grad_y_, y.rows * kGradientWidth<T>, T{0});
-        tile.kernels.Backpropagate({weights_.weights(), weights_.scales(), padded_rows, y.rows,
-                                    diagonal, width, x_, y_, grad_x_,
-                                    y_totals ? grad_y_ : nullptr});
-        state.totals[kX]->Add(data, x, ranges[kX].replica, k, width, grad_x_);
-        if (y_totals) y_totals->Add(data, y, ranges[kY].replica, k, width, grad_y_);
+        const int64_t next = std::min<int64_t>(columns.end - k - width, kGradientWidth<T>);
+        PrefetchBlock(x_points.From(0, k + width), x.rows, next);
+        PrefetchBlock(y_points.From(0, k + width), y.rows, next);
+        const GradientTask<T> task = {weights_.weights(),
+                                      weights_.scales(),
+                                      padded_rows,
+                                      y.rows,
+                                      diagonal,
+                                      width,
+                                      x_,
+                                      y_,
+                                      grad_x_,
+                                      y_totals ? grad_y_ : nullptr};
+        const int64_t stride = Backpropagate(tile.kernels, task);
+        state.totals[kX]->Add(data, x, ranges[kX].replica, k, width, {grad_x_, stride});
+        if (y_totals) y_totals->Add(data, y, ranges[kY].replica, k, width, {grad_y_, stride});
       }
     }
+  }
+
+  // Returns the stride of both gradients.
+  int64_t Backpropagate(const MetricKernels<T>& kernels, GradientTask<T> task) const {
+    const bool wants_y = task.grad_y != nullptr;
+    if (!narrow_) {
+      if (wants_y) std::fill_n(grad_y_, task.y_rows * kGradientWidth<T>, T{0});
+      kernels.Backpropagate(task);
+      return kGradientWidth<T>;
+    }
+    std::fill_n(y_columns_, task.width * kGradientTile, T{0});
+    std::fill_n(grad_y_columns_, task.width * kGradientTile, T{0});
+    CopyBlock(Matrix::Of(y_, kGradientWidth<T>), Matrix::Of(y_columns_, kGradientTile).Transposed(),
+              task.y_rows, task.width);
+    task.y = y_columns_;
+    task.grad_y = grad_y_columns_;
+    kernels.BackpropagateNarrow(task);
+    if (wants_y) {
+      CopyBlock(Matrix::Of(grad_y_columns_, kGradientTile).Transposed(),
+                Matrix::Of(grad_y_, task.width), task.y_rows, task.width);
+    }
+    return task.width;
   }
 
   static void Pack(const Matrix& points, int rows, int padded_rows, int width,
@@ -94,10 +130,13 @@ class BackwardWorker {
   const Pairs& pairs_;
   Interrupt& interrupt_;
   PairWeights<T> weights_;
+  bool narrow_;
   T* x_;
   T* y_;
   T* grad_x_;
   T* grad_y_;
+  T* y_columns_;
+  T* grad_y_columns_;
   std::optional<UnitScales<T>> x_units_, y_units_;
 };
 

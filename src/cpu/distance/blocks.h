@@ -7,7 +7,7 @@
 
 #include "core/distance_job.h"
 #include "core/kernel.h"
-#include "cpu/simd.h"
+#include "cpu/distance/tuning.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -65,6 +65,15 @@ void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t colum
 
 // Whether two matrices of one dtype hold the same bits.
 bool SameBlock(const Matrix& a, const Matrix& b, int64_t rows, int64_t columns);
+
+// Asks for a block whose rows are too short for the hardware to foresee, if they are contiguous.
+HWY_INLINE void PrefetchBlock(const Matrix& from, int64_t rows, int64_t columns) {
+  const int64_t size = SizeOf(from.dtype);
+  const std::byte* row = from.data;
+  for (int64_t i = 0; i < rows && from.column_stride == 1; ++i, row += from.row_stride * size) {
+    for (int64_t at = 0; at < columns * size; at += kCacheLine) __builtin_prefetch(row + at, 0, 2);
+  }
+}
 
 template <class T>
 struct Rows {

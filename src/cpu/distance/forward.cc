@@ -1,5 +1,6 @@
 #include "cpu/distance/forward.h"
 
+#include "cpu/distance/batch_lanes.h"
 #include "cpu/distance/crew.h"
 #include "cpu/distance/finisher.h"
 #include "cpu/distance/tiling.h"
@@ -12,7 +13,7 @@ namespace {
 template <class T>
 DistanceJob Oriented(DistanceJob job) {
   Pairs& pairs = job.pairs;
-  if (pairs.n <= kLanes<T> / 2 && pairs.m > 2 * pairs.n) {
+  if (IsTall<T>(pairs)) {
     std::swap(pairs.x, pairs.y);
     std::swap(pairs.m, pairs.n);
     std::swap(job.out.row_stride, job.out.column_stride);
@@ -28,6 +29,7 @@ class MatrixWriter final : Epilogue<T> {
       : job_(job),
         pairs_(job.pairs),
         may_mirror_(tiling.keeps_sums),
+        prefetches_(job.out.column_stride == 1 && !FitsCache(pairs_)),
         loop_(kernels, tiling, pairs_, arena, interrupt),
         finisher_(kernels, loop_, pairs_.p, tiling.columns, arena) {}
 
@@ -51,7 +53,7 @@ class MatrixWriter final : Epilogue<T> {
     out_ = Matrix::Of(data, pairs_, job_.out, batch);
     // A copy of x counts too: autocast and dtype conversions make one for each argument.
     mirrors_ = may_mirror_ && SameBlock(x, y, pairs_.m, pairs_.d);
-    loop_.SetPoints(x, pairs_.m, y, pairs_.n,
+    loop_.SetPoints(x, pairs_.m, mirrors_ ? x : y, pairs_.n,
                     job_.scales ? static_cast<const T*>(data[*job_.scales]) : nullptr);
   }
 
@@ -72,6 +74,13 @@ class MatrixWriter final : Epilogue<T> {
                 block_.columns);
     }
     return true;
+  }
+
+  Matrix Target(int row) const override {
+    if (!prefetches_) return {};
+    Matrix target = OutputAt(row, 0);
+    if (condensed()) target.row_stride = pairs_.n - block_.i - row;  // Near enough.
+    return target;
   }
 
   Matrix OutputAt(int row, int column) const {
@@ -103,6 +112,7 @@ class MatrixWriter final : Epilogue<T> {
   const DistanceJob& job_;
   const Pairs& pairs_;
   bool may_mirror_;
+  bool prefetches_;
   TileLoop<T> loop_;
   Finisher<T> finisher_;
 
@@ -171,6 +181,7 @@ class DistanceKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeDistance(const Context& context, const DistanceJob& job) {
+  if (auto kernel = MakeInBatchLanes(context, job)) return kernel;
   return MakeInAccumulator<DistanceKernel>(context, job);
 }
 

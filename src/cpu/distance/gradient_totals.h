@@ -4,7 +4,7 @@
 
 #include "core/workspace.h"
 #include "cpu/distance/directions.h"
-#include "cpu/distance/register_tiles.h"
+#include "cpu/distance/gradient_tiles.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -51,17 +51,17 @@ class GradientTotals {
     if (compensated_) clear(errors_ + Offset(tile, replica, columns.begin), pairs_.d);
   }
 
-  // `terms` has kGradientWidth columns.
   void Add(const Pointers& data, const RowTile& tile, int replica, int64_t column, int width,
-           const T* terms) const {
+           Rows<T> terms) const {
     const Tag<T> d;
     const Matrix sums = Sums(data, tile, replica, column);
     T* const errors = compensated_ ? errors_ + Offset(tile, replica, column) : nullptr;
-    const int64_t rows = tile.rows;
-    ForEachVector<T>(width, [&](int64_t c, auto count) {
+    const bool dense = terms.stride == width && sums.row_stride == width;
+    const int64_t rows = dense ? 1 : tile.rows;
+    ForEachVector<T>(dense ? tile.rows * width : width, [&](int64_t c, auto count) {
       for (int64_t i = 0; i < rows; ++i) {
         const int64_t at = i * sums.row_stride + c;
-        const Vec<T> term = hn::Load(d, terms + i * kGradientWidth<T> + c);
+        const Vec<T> term = LoadUpTo(d, terms[i] + c, count);
         Vec<T> sum = LoadUpTo(d, sums.As<T>() + at, count);
         if (errors == nullptr) {
           sum += term;

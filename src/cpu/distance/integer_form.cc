@@ -167,10 +167,11 @@ void IntegerForm::EncodeRows(const Matrix& points, int rows, float* codes, float
   for (int i = 0; i < rows; ++i) {
     V even = hn::Zero(d);
     V odd = even;
-    ForEachCentred(values[i], centre, depth, [&](int64_t /*k*/, V first, V second) {
-      even = hn::MulAdd(first, first, even);
-      odd = hn::MulAdd(second, second, odd);
-    });
+    ForEachCentred(values[i], centre, depth,
+                   [&](int64_t /*k*/, V first, V second) __attribute__((always_inline)) {
+                     even = hn::MulAdd(first, first, even);
+                     odd = hn::MulAdd(second, second, odd);
+                   });
     squares[i] = even + odd;
   }
   const V length = hn::Sqrt(SumEach<float>(squares, rows));
@@ -185,16 +186,17 @@ void IntegerForm::EncodeRows(const Matrix& points, int rows, float* codes, float
     const V scale = hn::Set(d, scales[i]);
     const std::byte* const next = points.From(i + kWidth).data;
     Sums sums = hn::Zero(Tag<int32_t>());
-    ForEachCentred(values[i], centre, depth, [&](int64_t k, V first, V second) {
-      const V coded =
-          hn::BitCast(d, hn::OrderedDemote2To(Tag<int16_t>(), hn::NearestInt(first * scale),
-                                              hn::NearestInt(second * scale)));
-      // The next rows arrive while these are coded.
-      __builtin_prefetch(next + k * size, 0, 2);
-      __builtin_prefetch(next + (k + kWidth) * size, 0, 2);
-      hn::Store(coded, d, codes + i * stride + k / 2);
-      sums = AddProducts(sums, coded, coded);
-    });
+    ForEachCentred(
+        values[i], centre, depth, [&](int64_t k, V first, V second) __attribute__((always_inline)) {
+          const V coded =
+              hn::BitCast(d, hn::OrderedDemote2To(Tag<int16_t>(), hn::NearestInt(first * scale),
+                                                  hn::NearestInt(second * scale)));
+          // The next rows arrive while these are coded.
+          __builtin_prefetch(next + k * size, 0, 2);
+          __builtin_prefetch(next + (k + kWidth) * size, 0, 2);
+          hn::Store(coded, d, codes + i * stride + k / 2);
+          sums = AddProducts(sums, coded, coded);
+        });
     coded_squares[i] = sums;
   }
   // Norms err on the high side, so that no estimate is negative.

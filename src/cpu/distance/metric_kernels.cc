@@ -20,7 +20,16 @@ class KernelsOf final : public MetricKernels<T> {
       if (task.scales)
         return CALIPERS_ISA::SumStrip(ScaledDifference<T, Metric>{{metric_}, task.scales}, task);
     }
+    if constexpr (Metric::kCost == 1) {
+      if (task.depth <= kShallowDepth && !task.resume) {
+        return SumShallowStrip<kShallowDepth>(metric_, task);
+      }
+    }
     CALIPERS_ISA::SumStrip(Difference<Metric>{metric_}, task);
+  }
+
+  void SumBatches(const BatchPoints<T>& points, T* sums) const override {
+    SumBatchTile(metric_, points, sums);
   }
 
   void SumPairs(const RowPair<T>& first, int rows, int columns, T* sums,
@@ -115,14 +124,27 @@ class KernelsOf final : public MetricKernels<T> {
     }
   }
 
-  void BackpropagatePair(const T* x, const T* y, int64_t depth, math::PairWeight<T> weight,
-                         T* sums) const override {
+  void BackpropagateNarrow(const GradientTask<T>& task) const override {
+    BackpropagateNarrowTile(metric_, task);
+  }
+
+  void BackpropagateBatches(const BatchPoints<T>& points,
+                            const BatchGradients<T>& gradients) const override {
+    BackpropagateBatchTile(metric_, points, gradients);
+  }
+
+  void BackpropagatePairs(std::span<const PairGradient<T>> pairs, int64_t depth) const override {
     const Tag<T> d;
-    ForEachVector<T>(depth, [&](int64_t k, auto count) {
-      const Vec<T> slope = metric_.Slope(LoadUpTo(d, x + k, count) - LoadUpTo(d, y + k, count),
-                                         hn::Set(d, weight.scale));
-      hn::Store(hn::MulAdd(hn::Set(d, weight.weight), slope, hn::Load(d, sums + k)), d, sums + k);
-    });
+    const Metric metric = metric_;
+    for (const PairGradient<T> pair : pairs) {
+      const Vec<T> weight = hn::Set(d, pair.weight.weight);
+      const Vec<T> scale = hn::Set(d, pair.weight.scale);
+      ForEachVector<T>(depth, [&](int64_t k, auto count) {
+        const Vec<T> diff = LoadUpTo(d, pair.x + k, count) - LoadUpTo(d, pair.y + k, count);
+        const Vec<T> sum = hn::Load(d, pair.sums + k);
+        hn::Store(hn::MulAdd(weight, metric.Slope(diff, scale), sum), d, pair.sums + k);
+      });
+    }
   }
 
  private:

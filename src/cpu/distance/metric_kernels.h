@@ -3,9 +3,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "core/metric.h"
-#include "cpu/distance/pair_sums.h"
+#include "cpu/distance/batch_tiles.h"
+#include "cpu/distance/gradient_tiles.h"
 #include "cpu/distance/register_tiles.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -17,6 +19,15 @@ struct MetricTraits {
   bool divides_by_distance;
   // Sums below this are in doubt. Their absolute error is far smaller.
   double least_sum;
+};
+
+// One pair's gradient for x is to be added to `sums`, which is padded to whole vectors.
+template <class T>
+struct PairGradient {
+  const T* x;
+  const T* y;
+  T* sums;
+  math::PairWeight<T> weight;
 };
 
 template <class T>
@@ -31,6 +42,7 @@ class MetricKernels {
   const MetricTraits& traits() const { return traits_; }
 
   virtual void SumStrip(const StripTask<T>& task) const = 0;
+  virtual void SumBatches(const BatchPoints<T>& points, T* sums) const = 0;
 
   // The sums of the first `rows` rows of first.x against the first `columns` rows of first.y.
   // `sums` has room for whole vectors.
@@ -52,10 +64,10 @@ class MetricKernels {
                      T* scales) const = 0;
 
   virtual void Backpropagate(const GradientTask<T>& task) const = 0;
-
-  // Adds one pair's gradient for x to `sums`, which is padded to whole vectors.
-  virtual void BackpropagatePair(const T* x, const T* y, int64_t depth, math::PairWeight<T> weight,
-                                 T* sums) const = 0;
+  virtual void BackpropagateNarrow(const GradientTask<T>& task) const = 0;
+  virtual void BackpropagateBatches(const BatchPoints<T>& points,
+                                    const BatchGradients<T>& gradients) const = 0;
+  virtual void BackpropagatePairs(std::span<const PairGradient<T>> pairs, int64_t depth) const = 0;
 
  private:
   MetricTraits traits_;

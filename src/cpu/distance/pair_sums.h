@@ -191,7 +191,7 @@ HWY_INLINE V MergeSums(V left, V right) {
 }
 
 template <class T, bool kAdditive>
-HWY_NOINLINE Vec<T> CombinePartialSums(Vec<T> (&partial)[kLanes<T>], int64_t count) {
+HWY_NOINLINE Vec<T> CombinePartialSums(const Vec<T>* partial, int64_t count) {
   using Like = std::conditional_t<kAdditive, math::Euclidean, math::Chebyshev>;
   return ReduceEach<T>([&](int n) { return n < count ? partial[n] : hn::Zero(Tag<T>()); },
                        MergeSums<Like, Vec<T>>);

@@ -21,7 +21,9 @@ T* TakeTile(const Pairs& pairs, Arena& arena) {
 
 template <class T>
 GradientKernels<T>::GradientKernels(const Pairs& pairs)
-    : usual(MetricKernels<T>::Make(pairs.formula, pairs.p, pairs.d)) {
+    : p(pairs.p),
+      least_distance(math::LeastSavedDistance<T>(pairs)),
+      usual(MetricKernels<T>::Make(pairs.formula, pairs.p, pairs.d)) {
   if (usual->traits().divides_by_distance) {
     rescaled = MetricKernels<T>::Make(Formula::kAnyPower, pairs.p, pairs.d);
   }
@@ -33,7 +35,7 @@ PairWeights<T>::PairWeights(const DistanceBackwardJob& job, const GradientKernel
     : job_(job),
       pairs_(job.pairs),
       kernels_(kernels),
-      least_distance_(math::LeastSavedDistance<T>(pairs_)),
+      prefetches_(!FitsCache(pairs_)),
       loop_(*kernels.usual, RemeasuringTiling<T>(pairs_, kernels.usual->traits().cost), pairs_,
             arena, interrupt),
       finisher_(*kernels.usual, loop_, pairs_.p, kGradientTile, arena),
@@ -53,7 +55,13 @@ WeighedTile<T> PairWeights<T>::Load(const Pointers& data, int64_t batch, const B
   bool safe = true;
   for (int row = 0; row < RoundUp(block.rows, kGradientRows); ++row) {
     const int source = std::min(row, block.rows - 1);
-    safe &= WeighRow(*kernels_.usual, row, grad[source], dist[source]);
+    // A tile's rows are too short for the hardware to foresee.
+    for (int j = 0; prefetches_ && j < block.columns && row + kPrefetchRows < block.rows;
+         j += kCacheLine / sizeof(T)) {
+      __builtin_prefetch(grad[row + kPrefetchRows] + j);
+      __builtin_prefetch(dist[row + kPrefetchRows] + j);
+    }
+    safe &= WeighRow(row, grad[source], dist[source]);
   }
   if (safe || !kernels_.rescaled) return {*kernels_.usual, !safe};
   WeighRescaled(grad, dist);
@@ -115,29 +123,33 @@ bool PairWeights<T>::Take(const Strip<T>& strip) {
 }
 
 template <class T>
-bool PairWeights<T>::WeighRow(const MetricKernels<T>& kernels, int row, const T* grad,
-                              const T* dist) {
+bool PairWeights<T>::WeighRow(int row, const T* grad, const T* dist) {
   T* const weights = weights_ + row * kGradientTile;
   T* const scales = scales_ + row * kGradientTile;
   const int begin = row < block_.rows ? block_.FirstColumn(row + 1) : block_.columns;
+  // Clears the vectors that will be filled in part, and those of the strip that lie before them.
+  const Tag<T> d;
+  const auto clear = [&](int j) {
+    hn::Store(hn::Zero(d), d, weights + j);
+    hn::Store(hn::Zero(d), d, scales + j);
+  };
   const int skipped = block_.FirstColumn(row / kGradientRows * kGradientRows);
-  std::fill(weights + skipped, weights + begin, T{0});
-  std::fill(scales + skipped, scales + begin, T{0});
-  return kernels.Weigh(grad + begin, dist + begin, block_.columns - begin, least_distance_,
-                       weights + begin, scales + begin);
+  for (int j = skipped / kLanes<T> * kLanes<T>; j < begin; j += kLanes<T>) clear(j);
+  if (block_.columns % kLanes<T> != 0) clear(block_.columns / kLanes<T> * kLanes<T>);
+  if (begin == block_.columns) return true;
+  return kernels_.usual->Weigh(grad + begin, dist + begin, block_.columns - begin,
+                               kernels_.least_distance, weights + begin, scales + begin);
 }
 
 template <class T>
 void PairWeights<T>::WeighRescaled(Rows<T> grad, Rows<T> dist) {
   for (int row = 0; row < block_.rows; ++row) {
-    if (WeighRow(*kernels_.rescaled, row, grad[row], dist[row])) continue;
-    for (int j = block_.FirstColumn(row + 1); j < block_.columns; ++j) {
-      if (!math::IsOutOfRange(dist[row][j], least_distance_)) continue;
-      const RescaledNorm<T> norm(loop_.Pair(block_.i + row, block_.j + j), pairs_.p);
-      const auto [weight, scale] = norm.Weigh(grad[row][j], pairs_.p);
-      weights_[row * kGradientTile + j] = weight;
-      scales_[row * kGradientTile + j] = scale;
-    }
+    const int begin = block_.FirstColumn(row + 1);
+    if (begin == block_.columns) break;
+    const int at = row * kGradientTile + begin;
+    kernels_.WeighRescaled(grad[row] + begin, dist[row] + begin, block_.columns - begin,
+                           weights_ + at, scales_ + at,
+                           [&](int j) { return loop_.Pair(block_.i + row, block_.j + begin + j); });
   }
 }
 

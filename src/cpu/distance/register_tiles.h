@@ -1,4 +1,4 @@
-// The innermost loops of the forward and backward passes. They know neither dtypes nor strides.
+// The innermost loops of the forward pass. They know neither dtypes nor strides.
 #pragma once
 
 #include <algorithm>
@@ -22,6 +22,7 @@ struct StripTask {
   int64_t sums_stride;
   bool resume;      // Adds to what `sums` holds.
   const T* scales;  // For each column; may be null.
+  Matrix target{};  // Where the results are going, if anywhere.
 };
 
 // The step of the direct form.
@@ -109,21 +110,78 @@ HWY_INLINE void SumTile(const Step& step, const T* const* x, const T* panel, int
   }
 }
 
+// Asks for a tile's part of the output, so that it arrives while the tile is summed.
+class TargetPrefetcher {
+ public:
+  explicit TargetPrefetcher(const Matrix& target)
+      : data_(target.data),
+        size_(target.data ? SizeOf(target.dtype) : 0),
+        stride_(target.row_stride * size_) {}
+
+  template <int kRows>
+  HWY_INLINE void Fetch(int64_t row, int64_t column, int columns) const {
+    for (int64_t at = 0; at < columns * size_; at += kCacheLine) {
+      const std::byte* line = data_ + row * stride_ + column * size_ + at;
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i, Advance(line, stride_)) __builtin_prefetch(line, 0, 2);
+    }
+  }
+
+ private:
+  const std::byte* data_;
+  int64_t size_;
+  int64_t stride_;
+};
+
 template <class T, class Step>
 void SumStrip(const Step step, const StripTask<T> task) {
   constexpr int kRows = Step::kCost >= kHeavyCost ? 1 : kStripRows;
+  const TargetPrefetcher target(task.target);
   for (int row = 0; row < task.rows; row += kRows) {
     const T* x[kRows];
     for (int i = 0; i < kRows; ++i) x[i] = task.x[std::min(row + i, task.rows - 1)];
     T* const sums = task.sums + row * task.sums_stride;
     int64_t j = task.begin;
     for (; task.end - j > kPanelWidth<T> - kLanes<T>; j += kPanelWidth<T>) {
+      target.Fetch<kRows>(row, j, kPanelWidth<T>);
       SumTile<kRows, kPanelVectors>(step, x, task.panels + j * task.depth, task.depth, sums,
                                     task.sums_stride, j, task.resume);
     }
     for (const T* panel = task.panels + j * task.depth; j < task.end;
          j += kLanes<T>, panel += kLanes<T>) {
       SumTile<kRows, 1>(step, x, panel, task.depth, sums, task.sums_stride, j, task.resume);
+    }
+  }
+}
+
+// The same sums for very short rows. Here it is x that stays in the registers.
+template <int kDepth, class T, class Metric>
+void SumShallowStrip(const Metric metric, const StripTask<T> task) {
+  if constexpr (kDepth > 1) {
+    if (task.depth < kDepth) return SumShallowStrip<kDepth - 1>(metric, task);
+  }
+  const Tag<T> d;
+  const TargetPrefetcher target(task.target);
+  Vec<T> x[kStripRows * kDepth];
+#pragma GCC unroll 24
+  for (int t = 0; t < kStripRows * kDepth; ++t) {
+    x[t] = hn::Set(d, task.x[std::min(t / kDepth, task.rows - 1)][t % kDepth]);
+  }
+  for (int64_t first = task.begin; first < task.end; first += kPanelWidth<T>) {
+    target.Fetch<kStripRows>(0, first, kPanelWidth<T>);
+    const T* const panel = task.panels + first * kDepth;
+    const int64_t width = std::min<int64_t>(task.end - first, kPanelWidth<T>);
+    for (int64_t j = 0; j < width; j += kLanes<T>) {
+      Vec<T> y[kDepth];
+#pragma GCC unroll 4
+      for (int k = 0; k < kDepth; ++k) y[k] = hn::Load(d, panel + k * kPanelWidth<T> + j);
+#pragma GCC unroll 6
+      for (int i = 0; i < kStripRows; ++i) {
+        Vec<T> sum = hn::Zero(d);
+#pragma GCC unroll 4
+        for (int k = 0; k < kDepth; ++k) sum = metric.Step(sum, y[k] - x[i * kDepth + k]);
+        hn::Store(sum, d, task.sums + i * task.sums_stride + first + j);
+      }
     }
   }
 }
@@ -138,78 +196,6 @@ HWY_INLINE Vec<T> FoldInto(Vec<T> sums, bool first, T* totals, T* errors) {
   hn::Store(total, d, totals);
   hn::Store(error, d, errors);
   return total + error;
-}
-
-template <class T>
-inline constexpr int kGradientWidth = kGradientPanelBytes / sizeof(T);
-
-// A tile of pairs over one panel of columns. Here lanes are columns. The arrays of points and
-// gradients have kGradientWidth columns, those of pairs kGradientTile.
-template <class T>
-struct GradientTask {
-  const T* weights;
-  const T* scales;
-  int x_rows;  // A multiple of kGradientRows.
-  int y_rows;
-  bool upper;  // Pairs left of the diagonal have no weight, and may be skipped.
-  int width;
-  const T* x;
-  const T* y;
-  T* grad_x;  // Overwritten.
-  T* grad_y;  // Added to; may be null.
-};
-
-template <int kVectors, bool kWantsY, class T, class Metric>
-HWY_INLINE void BackpropagateRows(const Metric& metric, const GradientTask<T>& task, int64_t row,
-                                  int column) {
-  const Tag<T> d;
-  const auto place = [&](int64_t i, int v) {
-    return i * kGradientWidth<T> + column + v * kLanes<T>;
-  };
-  Vec<T> x[kGradientRows * kVectors];
-  Vec<T> grad_x[kGradientRows * kVectors];
-#pragma GCC unroll 8
-  for (int t = 0; t < kGradientRows * kVectors; ++t) {
-    x[t] = hn::Load(d, task.x + place(row + t / kVectors, t % kVectors));
-    grad_x[t] = hn::Zero(d);
-  }
-  for (int64_t j = task.upper ? row : 0; j < task.y_rows; ++j) {
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) {
-      const Vec<T> y = hn::Load(d, task.y + place(j, v));
-      Vec<T> grad_y = kWantsY ? hn::Load(d, task.grad_y + place(j, v)) : hn::Zero(d);
-#pragma GCC unroll 4
-      for (int i = 0; i < kGradientRows; ++i) {
-        const int t = i * kVectors + v;
-        const int64_t pair = (row + i) * kGradientTile + j;
-        const Vec<T> weight = hn::Set(d, task.weights[pair]);
-        const Vec<T> slope = metric.Slope(x[t] - y, hn::Set(d, task.scales[pair]));
-        grad_x[t] = hn::MulAdd(weight, slope, grad_x[t]);
-        grad_y = hn::NegMulAdd(weight, slope, grad_y);
-      }
-      if constexpr (kWantsY) hn::Store(grad_y, d, task.grad_y + place(j, v));
-    }
-  }
-#pragma GCC unroll 8
-  for (int t = 0; t < kGradientRows * kVectors; ++t) {
-    hn::Store(grad_x[t], d, task.grad_x + place(row + t / kVectors, t % kVectors));
-  }
-}
-
-template <bool kWantsY, class T, class Metric>
-void BackpropagateTile(const Metric metric, const GradientTask<T> task) {
-  constexpr int kVectors = Metric::kCost >= kHeavyCost ? 1 : kGradientVectors;
-  for (int row = 0; row < task.x_rows; row += kGradientRows) {
-    int column = 0;
-    if constexpr (kVectors > 1) {
-      for (; task.width - column > (kVectors - 1) * kLanes<T>; column += kVectors * kLanes<T>) {
-        BackpropagateRows<kVectors, kWantsY>(metric, task, row, column);
-      }
-    }
-    for (; column < task.width; column += kLanes<T>) {
-      BackpropagateRows<1, kWantsY>(metric, task, row, column);
-    }
-  }
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

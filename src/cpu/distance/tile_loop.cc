@@ -2,7 +2,7 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-static_assert(kBlockRows <= kMostIntegerRows, "a block's strips are the bits of a StripSet");
+static_assert(2 * kBlockRows <= kMostBlockRows, "a block's strips are the bits of a StripSet");
 
 template <class T>
 TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, const Pairs& pairs,
@@ -126,7 +126,8 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
                                  SumsOf(row),
                                  stride_,
                                  since_fold > 0,
-                                 scales_ ? scales_ + k : nullptr};
+                                 scales_ ? scales_ + k : nullptr,
+                                 last ? epilogue.Target(row) : Matrix{}};
       if (product) {
         product->SumStrip(task);
       } else {
@@ -148,18 +149,13 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
 template <class T>
 HWY_INLINE void TileLoop<T>::PrefetchAhead(const Block& block, int row, int64_t k) const {
   if (depth_ <= kChunkDepth) return;
-  const auto prefetch = [&](const Matrix& points, int64_t begin, int64_t end,
-                            int64_t column) __attribute__((always_inline)) {
-    const int64_t bytes = std::min<int64_t>(depth_ - column, kChunkDepth) * SizeOf(points.dtype);
-    for (int64_t i = begin; i < end && points.column_stride == 1; ++i) {
-      const std::byte* const piece = points.From(i, column).data;
-      for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(piece + at, 0, 2);
-    }
-  };
   const int next = std::min(row + kStripRows, block.rows);
-  prefetch(x_, block.i + next, block.i + std::min(next + kStripRows, block.rows), k);
-  prefetch(y_, block.j + row * block.columns / block.rows,
-           block.j + next * block.columns / block.rows, k + kChunkDepth);
+  PrefetchBlock(x_.From(block.i + next, k), std::min(block.rows - next, kStripRows),
+                std::min<int64_t>(depth_ - k, kChunkDepth));
+  const int first = row * block.columns / block.rows;
+  PrefetchBlock(y_.From(block.j + first, k + kChunkDepth),
+                next * block.columns / block.rows - first,
+                std::min<int64_t>(depth_ - k - kChunkDepth, kChunkDepth));
 }
 
 template <class T>

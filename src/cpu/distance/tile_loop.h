@@ -58,6 +58,9 @@ class Epilogue {
   // Returning false asks for a strip of dot products again, in the direct form.
   virtual bool Take(const Strip<T>& strip) = 0;
 
+  // Where a strip from this row on is going to be written, if that is worth a prefetch.
+  virtual Matrix Target(int /*row*/) const { return {}; }
+
  protected:
   ~Epilogue() = default;
 };
@@ -82,12 +85,14 @@ class TileLoop {
     return {x_.From(i), y_.From(j), depth_, scales_, pair_scratch_};
   }
 
+  bool IsSelf() const { return x_ == y_; }
+
   // The last block's sums, if the tiling keeps them.
   Matrix sums() const { return Matrix::Of(sums_, stride_); }
 
  private:
   static constexpr bool kHasIntegers = std::is_same_v<T, float>;
-  using StripSet = std::bitset<kMostIntegerRows / kStripRows>;
+  using StripSet = std::bitset<kMostBlockRows / kStripRows>;
 
   struct PanelContents {
     int64_t j;

@@ -21,6 +21,17 @@ inline double WorkOf(const Pairs& pairs, int cost) {
   return static_cast<double>(pairs.batches()) * (count * WorkOfPair(pairs, cost) + kWorkPerBatch);
 }
 
+// Whether a value for each pair does.
+inline bool FitsCache(const Pairs& pairs) {
+  return pairs.batches() * pairs.m * pairs.n <= kCachedBytes / SizeOf(pairs.dtype);
+}
+
+// Whether y would leave so many lanes empty that the sets are better exchanged.
+template <class T>
+bool IsTall(const Pairs& pairs) {
+  return pairs.n < 2 * kLanes<T> && pairs.m > 2 * pairs.n;
+}
+
 // Packing may cost the epilogue some more cycles for each row of x.
 template <class T>
 Route ChooseRoute(const Pairs& pairs, int cost, double more_per_row = 0) {
@@ -36,6 +47,14 @@ Route ChooseRoute(const Pairs& pairs, int cost, double more_per_row = 0) {
   return ProductForm<T>::Suits(pairs) ? Route::kProduct : Route::kDirect;
 }
 
+// Whether backward is faster with rows of y in the lanes than with columns.
+template <class T>
+bool IsNarrow(const Pairs& pairs) {
+  if (pairs.d > kGradientWidth<T> || pairs.m < kMinNarrowRows) return false;
+  const int64_t n = std::min<int64_t>(pairs.n, kGradientTile);
+  return pairs.d * (RoundUp(n, kLanes<T>) + kNarrowPairsPerRow) < RoundUp(pairs.d, kLanes<T>) * n;
+}
+
 inline int64_t BlocksFor(const Context& context) {
   return context.threads == 1 ? 1 : int64_t{kBlocksPerThread} * context.threads;
 }
@@ -43,18 +62,26 @@ inline int64_t BlocksFor(const Context& context) {
 // Its rows and columns.
 template <class T>
 std::pair<int64_t, int64_t> LargestBlock(const Pairs& pairs, Route route, bool keeps_sums) {
-  const bool wide = (pairs.d <= kShortRowDepth || route == Route::kInteger) && !keeps_sums;
-  const int64_t columns = (wide ? kShortRowBlockBytes : kBlockRowBytes) / int64_t{sizeof(T)};
   const auto fitting = [&](int64_t bytes, int64_t element, int64_t unit) {
     return std::max<int64_t>(bytes / (element * pairs.d + 1) / unit, 1) * unit;
   };
-  if (route == Route::kPairs && pairs.m > kStripRows) {
-    return {kBlockRows, std::min(columns, fitting(kPanelBytes, sizeof(T), kLanes<T>))};
+  constexpr int64_t kSize = sizeof(T);
+  const int64_t columns = (keeps_sums ? kBlockRowBytes : kWideBlockRowBytes) / kSize;
+  if (route == Route::kInteger) {
+    return {
+        std::min<int64_t>(kMostBlockRows, fitting(kIntegerRowBytes, sizeof(int16_t), kStripRows)),
+        std::min(columns, fitting(kPanelBytes, sizeof(int16_t), kPanelWidth<T>))};
   }
-  if (route != Route::kInteger) return {kBlockRows, columns};
-  return {std::min({std::max<int64_t>(kBlockRows, kStripRows * pairs.d), int64_t{kMostIntegerRows},
-                    fitting(kIntegerRowBytes, sizeof(int16_t), kStripRows)}),
-          std::min(columns, fitting(kPanelBytes, sizeof(int16_t), kPanelWidth<T>))};
+  if (route == Route::kPairs) {
+    if (pairs.m <= kStripRows) return {kBlockRows, columns};
+    return {kBlockRows, std::min(columns, fitting(kPanelBytes, kSize, kLanes<T>))};
+  }
+  if (pairs.d <= kChunkDepth) {
+    return {kBlockRows, std::min(columns, fitting(kPanelBytes, kSize, kPanelWidth<T>))};
+  }
+  // Long rows are packed anew for each block, which a larger one does less often.
+  const int64_t factor = keeps_sums ? 1 : 2;
+  return {factor * kBlockRows, factor * kBlockRowBytes / kSize};
 }
 
 // The largest blocks that fit the caches and, if there is the work, number `wanted`.

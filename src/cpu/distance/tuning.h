@@ -31,6 +31,8 @@ inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 template <class T>
 inline constexpr int kPanelWidth = kPanelVectors * kLanes<T>;
 
+inline constexpr int kShallowDepth = 4;  // A whole strip of x fits.
+
 // Backward holds x and its gradient, so half as many pairs fit.
 inline constexpr int kGradientRows = 4;
 inline constexpr int kGradientVectors = kHas32Registers ? 2 : 1;
@@ -40,17 +42,20 @@ inline constexpr int kHeavyCost = 8;
 
 // ---- Set by the caches ----
 
+inline constexpr int kCacheLine = 64;
 // A block's packed x, packed y and sums take about 0.5 MB of L2.
 inline constexpr int kBlockRows = 40 * kStripRows;
 inline constexpr int kBlockRowBytes = 1024;
 // Short rows are bound by stores, which like long runs; a strip of sums still fits L1.
-inline constexpr int kShortRowDepth = 64;
-inline constexpr int kShortRowBlockBytes = 4096;
+inline constexpr int kWideBlockRowBytes = 4096;
 // Where rows are taken whole, those of y stay in L2 while those of x stream past.
 inline constexpr int kPanelBytes = 400 << 10;
 inline constexpr int kIntegerRowBytes = 3 << 20;
-inline constexpr int kMostIntegerRows = 170 * kStripRows;
+inline constexpr int kMostBlockRows = 128 * kStripRows;
 inline constexpr int kPrefetchBytes = 4096;
+inline constexpr int kPrefetchRows = 8;
+// A smaller matrix is not worth a prefetch.
+inline constexpr int kCachedBytes = 2 << 20;
 // A backward tile's y and its gradient take 32 KB of L1.
 inline constexpr int kGradientPanelBytes = 128;
 
@@ -82,6 +87,19 @@ inline constexpr double kCyclesPerPackedBlock = 150;
 // Up to here a tile of pairs is one row against a whole vector of them.
 inline constexpr int kShortPairDepth = 4 * kLanes<float>;
 
+// A narrow backward tile repays transposing y from this many rows of x on. Reducing the lanes of
+// one of them costs as much as this many pairs.
+inline constexpr int kMinNarrowRows = 12;
+inline constexpr int kNarrowPairsPerRow = 32;
+
+// Batches get a lane each if there are so many, and each is at most so large.
+inline constexpr int kMinLaneBatches = 8;
+inline constexpr int kMostLaneCoordinates = 512;
+inline constexpr int kMostLanePairs = 1024;
+// A group of them takes about this many vectors, and moving a value costs this much work.
+inline constexpr int kLaneVectors = 256;
+inline constexpr int kWorkPerLaneValue = 16;
+
 // Below this much work a pair is computed again sooner than mirrored.
 inline constexpr int kMinMirrorWork = 16;
 
@@ -89,7 +107,7 @@ inline constexpr int kMinMirrorWork = 16;
 inline constexpr int kMinProductDepth = 64;
 inline constexpr int kMinProductRows = 128;
 // Coding rows as integers does from this depth, and costs as much as it saves on this many pairs.
-inline constexpr int kMinIntegerDepth = 8;
+inline constexpr int kMinIntegerDepth = 5;
 inline constexpr double kPairsPerCodedRow = 24;
 inline constexpr double kPairsPerCentre = 8000;
 inline constexpr int kCentreSamples = 31;

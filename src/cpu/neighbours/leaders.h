@@ -26,8 +26,8 @@ struct Leaders {
 
   HWY_INLINE void Add(Vec<K> keys, Vec<K> places) {
     const Vec<K> tagged = hn::BitwiseIfThenElse(PlaceBits(), places, keys);
-    second = hn::Min(second, hn::Max(first, tagged));
-    first = hn::Min(first, tagged);
+    second = InRegister(hn::Min(second, hn::Max(first, tagged)));
+    first = InRegister(hn::Min(first, tagged));
   }
 
   Vec<K> first = hn::Set(Tag<K>(), std::numeric_limits<K>::max());

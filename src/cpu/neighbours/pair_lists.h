@@ -33,6 +33,7 @@ void ForEachChosenPair(const Pointers& data, const NeighbourBackwardJob& job, co
 class PairLists {
  public:
   struct Entry {
+    int64_t point;
     int64_t pair;
     int64_t partner;  // The offset of the other point in its tensor.
   };
@@ -53,21 +54,22 @@ class PairLists {
       ForEachChosenPair(data, job_, [&](int64_t batch) {
         return [&, first = set_.FirstPointOf(batch), offset = pairs.BatchOffset(partners, batch),
                 is_x = set_.is_x](int64_t pair, int64_t i, int64_t j) {
-          if (j >= 0)
-            body(first + (is_x ? i : j),
-                 Entry{pair, offset + (is_x ? j : i) * partners.row_stride});
+          if (j < 0) return;
+          body(Entry{first + (is_x ? i : j), pair, offset + (is_x ? j : i) * partners.row_stride});
         };
       });
     };
     int64_t* const starts = starts_;
+    Entry* const entries = entries_;
     std::fill_n(starts, set_.points() + 2, 0);
-    for_each_entry([&](int64_t point, Entry /*entry*/) { ++starts[point + 2]; });
+    for_each_entry([&](Entry entry) { ++starts[entry.point + 2]; });
     std::partial_sum(starts, starts + set_.points() + 2, starts);
-    for_each_entry([&](int64_t point, Entry entry) { entries_[starts[point + 1]++] = entry; });
+    for_each_entry([&](Entry entry) { entries[starts[entry.point + 1]++] = entry; });
   }
 
-  std::span<const Entry> operator[](int64_t point) const {
-    return {entries_ + starts_[point], entries_ + starts_[point + 1]};
+  // The lists of `count` points from `first` on, one after another.
+  std::span<const Entry> Of(int64_t first, int64_t count = 1) const {
+    return {entries_ + starts_[first], entries_ + starts_[first + count]};
   }
 
  private:

@@ -9,11 +9,12 @@ namespace calipers::cpu::CALIPERS_ISA {
 template <class T>
 class Screen final : public Epilogue<T> {
  public:
-  // `columns` is null unless the rows of y search too.
-  Screen(Shortlists<T>& rows, Shortlists<T>* columns, bool exclude_self, const Tiling& tiling,
+  // The lists of a set that does not search are null.
+  Screen(Shortlists<T>* rows, Shortlists<T>* columns, bool exclude_self, const Tiling& tiling,
          Arena& arena)
       : rows_(rows),
         columns_(columns),
+        k_((rows ? rows : columns)->k()),
         exclude_self_(exclude_self),
         keeps_sums_(tiling.keeps_sums),
         hits_(arena.Take<int64_t>(tiling.columns + kLanes<T> + kUnaskedLanes)),
@@ -21,13 +22,13 @@ class Screen final : public Epilogue<T> {
 
   // The block's rows are lists 0 on of `rows`, and its columns lists `first_column_list` on.
   void Run(TileLoop<T>& loop, const Block& block, int first_column_list) {
-    blocks_seen_ = block.i == block_.i && block.j > block_.j ? blocks_seen_ + 1 : 0;
+    blocks_seen_ = first_column_list == 0 ? 0 : blocks_seen_ + 1;
     block_ = block;
     first_column_list_ = first_column_list;
     rows_taken_ = 0;
     if constexpr (std::is_same_v<T, float>) {
       if (const IntegerForm* form = loop.Encode(block)) {
-        rows_.limits().AllowForIntegers(0, block.rows, form->x_norms(), *form);
+        if (rows_) rows_->limits().AllowForIntegers(0, block.rows, form->x_norms(), *form);
         if (columns_) {
           columns_->limits().AllowForIntegers(first_column_list, block.columns, form->y_norms(),
                                               *form);
@@ -47,16 +48,22 @@ class Screen final : public Epilogue<T> {
   static constexpr int kGroupVectors = 4;
   static constexpr int kGroup = kGroupVectors * kLanes<T>;
 
-  static_assert(kShortRowBlockBytes / sizeof(T) <= Leaders<K>::kPlaces);
-  static_assert(kMostIntegerRows <= Leaders<K>::kPlaces);
+  static_assert(kWideBlockRowBytes / sizeof(T) <= Leaders<K>::kPlaces);
+  static_assert(kMostBlockRows <= Leaders<K>::kPlaces);
 
   bool Take(const Strip<T>& strip) override {
     if (strip.product && !BoundProducts(strip)) return false;
     HideNonCandidates(strip);
-    if (columns_) {
-      FollowLeaders<true>(strip);
-    } else if (rows_.k() == 1 && blocks_seen_ < kBlocksWithHits) {
-      FollowLeaders<false>(strip);
+    if (!rows_) {
+      FollowLeaders<false, true>(strip);
+    } else if (columns_) {
+      FollowLeaders<true, true>(strip);
+    } else if (k_ == 1 && blocks_seen_ < kBlocksWithHits) {
+      FollowLeaders<true, false>(strip);
+    } else if (blocks_seen_ == 0 && !exclude_self_ && rows_->HasRoomFor(block_.columns)) {
+      for (int i = 0; i < strip.rows; ++i) {
+        rows_->OfferFirst(strip.row + i, strip.sums + i * strip.stride, block_.j, block_.columns);
+      }
     } else {
       for (int i = 0; i < strip.rows; ++i) ScreenRow(strip.row + i, strip.sums + i * strip.stride);
     }
@@ -83,7 +90,7 @@ class Screen final : public Epilogue<T> {
     for (int i = 0; i < strip.rows; ++i) {
       const T norm = strip.product->x_norm(strip.row + i);
       if (!(norm < kLargest)) return false;
-      rows_.limits().AllowForProducts(strip.row + i, norm, kError);
+      if (rows_) rows_->limits().AllowForProducts(strip.row + i, norm, kError);
       const Vec<T> x = shrink * hn::Set(d, norm);
       T* const sums = strip.sums + i * strip.stride;
       for (int j = 0; j < block_.columns; j += kLanes<T>) {
@@ -113,12 +120,12 @@ class Screen final : public Epilogue<T> {
       const int self = SelfColumn(strip.row + i);
       if (self >= 0) strip.sums[i * strip.stride + self] = last;
     }
-    for (int i = strip.rows; rows_.k() == 1 && i < kStripRows; ++i) {
+    for (int i = strip.rows; k_ == 1 && i < kStripRows; ++i) {
       std::fill_n(strip.sums + i * strip.stride, RoundUp(block_.columns, kLanes<T>), last);
     }
   }
 
-  template <bool kBothWays>
+  template <bool kOfRows, bool kOfColumns>
   HWY_INLINE void FollowLeaders(const Strip<T> strip) {
     const Tag<K> d;
     Leaders<K> rows[kStripRows];
@@ -126,23 +133,23 @@ class Screen final : public Epilogue<T> {
     Vec<K> places = hn::Iota(d, 0);
     for (int64_t j = 0, columns = block_.columns; j < columns; j += kLanes<T>) {
       Leaders<K> leaders;
-      if constexpr (kBothWays) leaders = *column;
+      if constexpr (kOfColumns) leaders = *column;
 #pragma GCC unroll 6
       for (int i = 0; i < kStripRows; ++i) {
         const Vec<K> keys = LoadKeys(strip.sums + i * strip.stride + j);
-        rows[i].Add(keys, places);
-        if constexpr (kBothWays) leaders.Add(keys, hn::Set(d, strip.row + i));
+        if constexpr (kOfRows) rows[i].Add(keys, places);
+        if constexpr (kOfColumns) leaders.Add(keys, hn::Set(d, strip.row + i));
       }
-      if constexpr (kBothWays) *column++ = leaders;
+      if constexpr (kOfColumns) *column++ = leaders;
       places += hn::Set(d, kLanes<T>);
     }
 #pragma GCC unroll 3
-    for (int first = 0; first < kStripRows; first += kLanes<T>) {
+    for (int first = 0; first < (kOfRows ? kStripRows : 0); first += kLanes<T>) {
       if (first >= strip.rows) break;
       const Leaders<K> leaders = ReduceEach<T>(
           [&](int i) { return first + i < kStripRows ? rows[first + i] : Leaders<K>(); },
           Leaders<K>::Merge);
-      ForEachBit(rows_.OfferLeaders(strip.row + first, strip.rows - first, leaders, block_.j),
+      ForEachBit(rows_->OfferLeaders(strip.row + first, strip.rows - first, leaders, block_.j),
                  [&](int i) {
                    ScreenRow(strip.row + first + i, strip.sums + (first + i) * strip.stride);
                  });
@@ -183,9 +190,9 @@ class Screen final : public Epilogue<T> {
   // limit.
   HWY_NOINLINE void ScreenRow(int row, const T* sums) {
     const Tag<K> d;
-    Limits<T>& limits = rows_.limits();
+    Limits<T>& limits = rows_->limits();
     const int columns = block_.columns;
-    const int64_t k = rows_.k();
+    const int64_t k = k_;
     const Vec<K> last = hn::Set(d, kLastKey<T>);
     Vec<K> minima[kGroupVectors] = {last, last, last, last};
     for (int first = 0; first < columns; first += kGroup) {
@@ -224,11 +231,12 @@ class Screen final : public Epilogue<T> {
     // With no limit yet, the hidden columns are among them.
     if (limits[row] == kLastKey<T>)
       count = std::remove(hits, hits + columns, SelfColumn(row)) - hits;
-    rows_.Offer(row, sums, block_.j, std::span(hits, count));
+    rows_->Offer(row, sums, block_.j, std::span(hits, count));
   }
 
-  Shortlists<T>& rows_;
+  Shortlists<T>* rows_;
   Shortlists<T>* columns_;
+  int64_t k_;
   bool exclude_self_;
   bool keeps_sums_;
   int64_t* hits_;

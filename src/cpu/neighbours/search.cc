@@ -8,6 +8,27 @@
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
+// A job, maybe with its sets exchanged.
+struct Search : NeighbourJob {
+  bool x_searches = true;
+};
+
+// Lanes run along y, and few points would leave them empty. The rows of y can search too, as they
+// do for Chamfer, so many queries for the nearest of those points take their place.
+template <class T>
+Search Oriented(const NeighbourJob& job) {
+  Search search = {job};
+  Pairs& pairs = search.pairs;
+  if (job.k == 1 && !job.of_y && !job.exclude_self && IsTall<T>(pairs)) {
+    std::swap(pairs.x, pairs.y);
+    std::swap(pairs.m, pairs.n);
+    std::swap(search.x_lengths, search.y_lengths);
+    search.of_y = job.of_x;
+    search.x_searches = false;
+  }
+  return search;
+}
+
 // A task searches `x_span` rows of x among `y_span` rows of y. Spans are whole blocks, and as long
 // as the threads allow, because a shortlist's limit gets sharper the more it has seen.
 struct SearchPlan {
@@ -42,6 +63,7 @@ SearchPlan PlanSearch(const Context& context, const NeighbourJob& job, int cost)
 
   int64_t y_parts = std::min({CeilDiv(wanted, pairs.batches() * row_blocks), column_blocks,
                               CeilDiv(pairs.n, kCandidatesPerNeighbour * job.k)});
+  if (pairs.batches() * row_blocks >= 2 * int64_t{context.threads}) y_parts = 1;  // Saves merging.
   int64_t x_parts = row_blocks;
   if (job.of_y) {
     y_parts = std::max(y_parts, CeilDiv(pairs.n, kMostColumnLists));
@@ -71,31 +93,29 @@ void CheckLengths(const Pointers& data, const Pairs& pairs,
 
 template <class T>
 struct AllResults {
-  AllResults(const NeighbourJob& job, const SearchPlan& plan, Arena& arena)
-      : of_x(job.pairs, job.of_x, job.pairs.m, job.k, plan.y_parts > 1, arena) {
-    if (job.of_y) of_y.emplace(job.pairs, *job.of_y, job.pairs.n, job.k, plan.x_parts > 1, arena);
+  AllResults(const Search& job, const SearchPlan& plan, Arena& arena) {
+    const Pairs& pairs = job.pairs;
+    if (job.x_searches) of_x.emplace(pairs, job.of_x, pairs.m, job.k, plan.y_parts > 1, arena);
+    if (job.of_y) of_y.emplace(pairs, *job.of_y, pairs.n, job.k, plan.x_parts > 1, arena);
   }
 
-  Results<T> of_x;
-  std::optional<Results<T>> of_y;
+  std::optional<Results<T>> of_x, of_y;
 };
 
 template <class T>
 class Searcher {
  public:
-  Searcher(const NeighbourJob& job, const SearchPlan& plan, const MetricKernels<T>& kernels,
-           Arena& arena, Interrupt& interrupt)
+  Searcher(const Search& job, const SearchPlan& plan, const MetricKernels<T>& kernels, Arena& arena,
+           Interrupt& interrupt)
       : job_(job),
         pairs_(job.pairs),
         plan_(plan),
         interrupt_(interrupt),
         loop_(kernels, plan.tiling, pairs_, arena, interrupt),
-        rows_(kernels, pairs_, plan.tiling.route, plan.tiling.rows, job.k, arena),
-        columns_(job.of_y ? std::optional<Shortlists<T>>(
-                                std::in_place, kernels, pairs_, plan.tiling.route,
-                                static_cast<int>(plan.y_span), job.k, arena)
-                          : std::nullopt),
-        screen_(rows_, columns_ ? &*columns_ : nullptr, job.exclude_self, plan.tiling, arena) {}
+        rows_(ListsIf(job.x_searches, plan.tiling.rows, kernels, arena)),
+        columns_(ListsIf(job.of_y.has_value(), static_cast<int>(plan.y_span), kernels, arena)),
+        screen_(rows_ ? &*rows_ : nullptr, columns_ ? &*columns_ : nullptr, job.exclude_self,
+                plan.tiling, arena) {}
 
   void Run(const Pointers& data, int64_t task, AllResults<T>& results) {
     const int64_t batch = task / plan_.x_parts / plan_.y_parts;
@@ -110,7 +130,7 @@ class Searcher {
     }
     for (int64_t i = x_begin; i < x_end; i += plan_.tiling.rows) {
       const int rows = static_cast<int>(std::min<int64_t>(x_end - i, plan_.tiling.rows));
-      rows_.Reset(loop_.Pair(i, 0), rows, y_begin);
+      if (rows_) rows_->Reset(loop_.Pair(i, 0), rows, y_begin);
       // Padding is never searched, and its lists stay empty.
       const int real_rows = static_cast<int>(std::min<int64_t>(x_length_ - i, rows));
       const int64_t real_end = real_rows > 0 ? std::min(y_end, y_length_) : 0;
@@ -119,7 +139,7 @@ class Searcher {
         screen_.Run(loop_, {i, j, real_rows, columns}, static_cast<int>(j - y_begin));
         if (interrupt_.Requested()) return;
       }
-      results.of_x.Add(data, batch, i, rows, rows_.Conclude(rows));
+      if (rows_ && results.of_x) results.of_x->Add(data, batch, i, rows, rows_->Conclude(rows));
     }
     if (columns_ && results.of_y) {
       const int lists = static_cast<int>(y_end - y_begin);
@@ -128,6 +148,12 @@ class Searcher {
   }
 
  private:
+  std::optional<Shortlists<T>> ListsIf(bool wanted, int lists, const MetricKernels<T>& kernels,
+                                       Arena& arena) const {
+    if (!wanted) return std::nullopt;
+    return Shortlists<T>(kernels, pairs_, plan_.tiling.route, lists, job_.k, arena);
+  }
+
   void StartBatch(const Pointers& data, int64_t batch) {
     batch_ = batch;
     x_length_ = LengthOf(data, pairs_, job_.x_lengths, batch, pairs_.m);
@@ -141,8 +167,7 @@ class Searcher {
   const SearchPlan& plan_;
   Interrupt& interrupt_;
   TileLoop<T> loop_;
-  Shortlists<T> rows_;
-  std::optional<Shortlists<T>> columns_;
+  std::optional<Shortlists<T>> rows_, columns_;
   Screen<T> screen_;
 
   int64_t batch_ = -1;
@@ -160,12 +185,12 @@ class SearchKernel final : public Kernel {
 
  public:
   SearchKernel(const Context& context, const NeighbourJob& job)
-      : job_(job),
+      : job_(Oriented<T>(job)),
         kernels_(MetricKernels<T>::Make(job.pairs.formula, job.pairs.p, job.pairs.d)),
-        plan_(PlanSearch<T>(context, job, kernels_->traits().cost)) {
+        plan_(PlanSearch<T>(context, job_, kernels_->traits().cost)) {
     const Pairs& pairs = job_.pairs;
     const double ranking =
-        kWorkPerNeighbour * static_cast<double>(pairs.batches() * pairs.m * job.k);
+        kWorkPerNeighbour * static_cast<double>(pairs.batches() * job.pairs.m * job.k);
     crew_ = Crew(context, WorkOf(pairs, kernels_->traits().cost) + ranking,
                  pairs.batches() * plan_.x_parts * plan_.y_parts, WorkerMaker());
     shared_size_ = BytesTakenBy([&](Arena& arena) { return AllResults<T>(job_, plan_, arena); });
@@ -175,20 +200,21 @@ class SearchKernel final : public Kernel {
   const char* RouteName() const override { return NameOf(plan_.tiling.route); }
 
   void Run(const Pointers& data, std::byte* workspace, void* /*stream*/) const override {
-    CheckLengths(data, job_.pairs, job_.x_lengths, job_.pairs.m, "x");
-    CheckLengths(data, job_.pairs, job_.y_lengths, job_.pairs.n, "y");
+    const bool exchanged = !job_.x_searches;
+    CheckLengths(data, job_.pairs, job_.x_lengths, job_.pairs.m, exchanged ? "y" : "x");
+    CheckLengths(data, job_.pairs, job_.y_lengths, job_.pairs.n, exchanged ? "x" : "y");
     Arena arena(workspace);
     AllResults<T> results(job_, plan_, arena);
-    results.of_x.Start();
+    if (results.of_x) results.of_x->Start();
     if (results.of_y) results.of_y->Start();
     crew_.Run(workspace + shared_size_, WorkerMaker(),
               [&](Searcher<T>& searcher, int64_t task) { searcher.Run(data, task, results); });
-    results.of_x.Finish(data);
+    if (results.of_x) results.of_x->Finish(data);
     if (results.of_y) results.of_y->Finish(data);
   }
 
  private:
-  NeighbourJob job_;
+  Search job_;
   std::unique_ptr<const MetricKernels<T>> kernels_;
   SearchPlan plan_;
   Crew crew_;

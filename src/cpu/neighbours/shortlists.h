@@ -35,12 +35,14 @@ class Shortlists {
              Arena& arena)
       : kernels_(kernels),
         k_(k),
-        capacity_(RoundUp(2 * k + kSpareCandidates, kLanes<T>)),
+        capacity_(RoundUp(
+            k == 1 ? 1 + kSpareCandidates : std::max(2 * k + kSpareCandidates, kLeastCapacity),
+            kLanes<T>)),
         keys_are_sums_(route == Route::kPairs && k > 1 && k < kMostCandidates / 2),
         most_unpruned_(
             k + static_cast<int64_t>(kCyclesPerPruning /
                                      (keys_are_sums_
-                                          ? kCyclesPerListedPair
+                                          ? 2 * kCyclesPerPair
                                           : CyclesOfSinglePair<T>(pairs, kernels.traits().cost)))),
         limits_(pairs, kernels.traits(), lists, arena),
         counts_(arena.Take<int64_t>(lists)),
@@ -96,6 +98,18 @@ class Shortlists {
     }
   }
 
+  bool HasRoomFor(int candidates) const { return candidates < capacity_; }
+
+  // Fills an empty list with a whole row of sums, which it has room for.
+  HWY_INLINE void OfferFirst(int list, const T* sums, int64_t index, int count) {
+    const Tag<K> d;
+    for (int i = 0; i < count; i += kLanes<T>) {
+      hn::Store(LoadKeys(sums + i), d, keys_ + list * capacity_ + i);
+      hn::Store(hn::Iota(d, index - base_ + i), d, indices_ + list * capacity_ + i);
+    }
+    counts_[list] = count;
+  }
+
   // For k = 1 and the `count` lists from `first` on, whose leaders' places count from `index`.
   // Returns a bit for each list whose leader has a close rival, and has therefore not been offered.
   HWY_INLINE uint64_t OfferLeaders(int first, int count, const Leaders<K>& leaders, int64_t index) {
@@ -138,6 +152,7 @@ class Shortlists {
 
  private:
   static constexpr int kSpareCandidates = 8;
+  static constexpr int64_t kLeastCapacity = 32;
 
   HWY_INLINE void Append(int list, K key, K index) {
     if (settled_[list]) return;
