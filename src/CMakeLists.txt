@@ -61,6 +61,7 @@ set(kernel_sources
     cpu/elementwise/engine.cc
     cpu/elementwise/strided_copy.cc
     cpu/neighbours/backward.cc
+    cpu/neighbours/local_search.cc
     cpu/neighbours/search.cc)
 
 # Compiles the kernels into namespace calipers::cpu::<name>. Call it from the oldest instruction set

@@ -103,9 +103,8 @@ class BackwardKernel final : public Kernel {
     const double work =
         kWorkPerElement *
         static_cast<double>(pairs.shared_batches * side.own_batches * side.rows * pairs.d);
-    const auto stateless = [](Arena& /*arena*/, Interrupt& /*interrupt*/) { return 0; };
-    Crew(context_, work, tiles, stateless)
-        .Run(nullptr, stateless, [&](int /*worker*/, int64_t tile) {
+    Crew(context_, work, tiles, kStateless)
+        .Run(nullptr, kStateless, [&](int /*worker*/, int64_t tile) {
           totals.Deliver(data, side.Tile(pairs, tile / side.tiles(), tile % side.tiles()));
         });
   }

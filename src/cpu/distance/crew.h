@@ -17,6 +17,9 @@ inline int WorkersFor(const Context& context, double work, int64_t tasks) {
   return static_cast<int>(std::clamp(work / kWorkPerThread, 1.0, std::max(most, 1.0)));
 }
 
+// Makes the workers of tasks that need no scratch.
+inline constexpr auto kStateless = [](Arena& /*arena*/, Interrupt& /*interrupt*/) { return 0; };
+
 class Crew {
  public:
   Crew() = default;

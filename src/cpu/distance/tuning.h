@@ -52,6 +52,7 @@ inline constexpr int kWideBlockRowBytes = 4096;
 inline constexpr int kPanelBytes = 400 << 10;
 inline constexpr int kIntegerRowBytes = 3 << 20;
 inline constexpr int kMostBlockRows = 128 * kStripRows;
+// How far ahead to prefetch: rows of y, and those of a backward tile.
 inline constexpr int kPrefetchBytes = 4096;
 inline constexpr int kPrefetchRows = 8;
 // A smaller matrix is not worth a prefetch.
@@ -113,21 +114,5 @@ inline constexpr double kPairsPerCentre = 8000;
 inline constexpr int kCentreSamples = 31;
 // Where more than one pair in this many fails the guard, the direct form beats single repairs.
 inline constexpr int kPairsPerRepair = 5;
-
-// Ranking a neighbour, and passing a gradient through one.
-inline constexpr double kWorkPerNeighbour = 1500;
-inline constexpr double kWorkPerChosenPair = 500;
-// Finding which of a shortlist's keys can be dropped.
-inline constexpr double kCyclesPerPruning = 150;
-// Up to this depth, measuring the rivals in a Chamfer block's column beats keeping its sums.
-inline constexpr int kMostUnkeptDepth = 7;
-// A block's shortlists hold about this many neighbours, in 2 MB.
-inline constexpr int64_t kNeighboursPerBlock = 50000;
-// A search is split along y only while each part has this many candidates for each neighbour.
-inline constexpr int64_t kCandidatesPerNeighbour = 16;
-// For so many blocks the nearest point changes too often for a branch on it to be predicted.
-inline constexpr int kBlocksWithHits = 8;
-// The rows of y whose shortlists a Chamfer task keeps, in 1 MB.
-inline constexpr int64_t kMostColumnLists = 4096;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -2,6 +2,7 @@
 
 #include "cpu/distance/crew.h"
 #include "cpu/neighbours/gatherer.h"
+#include "cpu/neighbours/tuning.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {

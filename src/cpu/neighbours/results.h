@@ -10,6 +10,46 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
+// One batch of the outputs.
+template <class T>
+class ListWriter {
+ public:
+  ListWriter(const Pointers& data, const Pairs& pairs, const NeighbourLayout& layout, int64_t batch,
+             int64_t k)
+      : distances_(Matrix::Of(data, pairs, layout.distances, batch)),
+        indices_(IntegersOf(data, pairs, layout.indices, batch)),
+        row_stride_(layout.indices.row_stride),
+        column_stride_(layout.indices.column_stride),
+        k_(k) {}
+
+  HWY_INLINE void Write(int64_t row, int64_t rows, Nearest<T> found) const {
+    if (rows * k_ == 1 && distances_.Holds<T>()) {
+      distances_.As<T>()[row * distances_.row_stride] = found.distances[0];
+    } else {
+      CopyBlock(Matrix::Of(found.distances, k_), distances_.From(row), rows, k_);
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < k_; ++j) IndexAt(row + i, j) = found.indices[i * k_ + j];
+    }
+  }
+
+  void WriteMissing(int64_t row) const {
+    T infinity = std::numeric_limits<T>::infinity();
+    CopyBlock(Matrix::Of(&infinity, 0).Transposed(), distances_.From(row), 1, k_);
+    for (int64_t j = 0; j < k_; ++j) IndexAt(row, j) = -1;
+  }
+
+ private:
+  int64_t& IndexAt(int64_t row, int64_t rank) const {
+    return indices_[row * row_stride_ + rank * column_stride_];
+  }
+
+  Matrix distances_;
+  int64_t* indices_;
+  int64_t row_stride_, column_stride_;
+  int64_t k_;
+};
+
 template <class T>
 class Results {
  public:
@@ -66,15 +106,7 @@ class Results {
 
   void Write(const Pointers& data, int64_t batch, int64_t row, int64_t rows,
              Nearest<T> found) const {
-    CopyBlock(Matrix::Of(found.distances, k_),
-              Matrix::Of(data, pairs_, layout_.distances, batch).From(row), rows, k_);
-    const MatrixLayout& layout = layout_.indices;
-    int64_t* const indices = IntegersOf(data, pairs_, layout, batch) + row * layout.row_stride;
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < k_; ++j) {
-        indices[i * layout.row_stride + j * layout.column_stride] = found.indices[i * k_ + j];
-      }
-    }
+    ListWriter<T>(data, pairs_, layout_, batch, k_).Write(row, rows, found);
   }
 
   const Pairs& pairs_;

@@ -2,6 +2,8 @@
 
 #include "cpu/distance/crew.h"
 #include "cpu/distance/tiling.h"
+#include "cpu/neighbours/lengths.h"
+#include "cpu/neighbours/local_search.h"
 #include "cpu/neighbours/results.h"
 #include "cpu/neighbours/screen.h"
 
@@ -75,20 +77,6 @@ SearchPlan PlanSearch(const Context& context, const NeighbourJob& job, int cost)
   const int64_t x_span = span(row_blocks, x_parts, tiling.rows);
   const int64_t y_span = span(column_blocks, y_parts, tiling.columns);
   return {tiling, x_span, y_span, CeilDiv(pairs.m, x_span), CeilDiv(pairs.n, y_span)};
-}
-
-int64_t LengthOf(const Pointers& data, const Pairs& pairs,
-                 const std::optional<MatrixLayout>& lengths, int64_t batch, int64_t rows) {
-  return lengths ? *IntegersOf(data, pairs, *lengths, batch) : rows;
-}
-
-void CheckLengths(const Pointers& data, const Pairs& pairs,
-                  const std::optional<MatrixLayout>& lengths, int64_t rows, const char* name) {
-  for (int64_t batch = 0; lengths && batch < pairs.batches(); ++batch) {
-    const int64_t length = LengthOf(data, pairs, lengths, batch, rows);
-    Require(length >= 0 && length <= rows, Status::kBadValue, name, "_lengths holds ", length,
-            ", but ", name, " has ", rows, " points");
-  }
 }
 
 template <class T>
@@ -224,6 +212,7 @@ class SearchKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeNeighbours(const Context& context, const NeighbourJob& job) {
+  if (auto kernel = MakeLocalSearch(context, job)) return kernel;
   return MakeInAccumulator<SearchKernel>(context, job);
 }
 

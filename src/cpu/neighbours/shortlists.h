@@ -11,6 +11,7 @@
 #include "cpu/distance/tile_loop.h"
 #include "cpu/neighbours/leaders.h"
 #include "cpu/neighbours/limits.h"
+#include "cpu/neighbours/tuning.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 

@@ -1,0 +1,75 @@
+"""The local search of large point clouds, which must equal the full search bit for bit."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from awkward_points import awkward_points, differences, norms, pick
+from distance_reference import tolerance
+from elementwise_reference import FLOATS, assert_same
+from support import run_python
+
+import calipers
+
+FEW = 100  # So few queries always get the full search.
+
+
+def in_slices(x, y, k, **options):
+    slices = np.array_split(x, x.shape[-2] // FEW + 1, -2)
+    parts = [calipers.knn(part, y, k, **options) for part in slices]
+    return [np.concatenate(results, -2) for results in zip(*parts, strict=True)]
+
+
+def assert_all_same(got, want):
+    for one, other in zip(got, want, strict=True):
+        assert_same(one, other)
+
+
+def test_the_sizes_here_take_the_routes_meant():
+    code = f"""
+        import numpy as np, calipers
+        y = np.random.rand(2600, 3)
+        calipers.knn(y[:600], y, 20), calipers.chamfer(y[:1300], y), calipers.knn(y[:{FEW}], y, 1)
+    """
+    lines = run_python(code, CALIPERS_LOG=1).stderr.splitlines()
+    assert [", local," in line for line in lines] == [True, True, False]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_awkward_clouds(seed, instruction_set):
+    random = np.random.default_rng(seed)
+    dtype, d = FLOATS[seed % len(FLOATS)], random.integers(1, 5)
+    x, y = awkward_points(random, dtype, (1300, d), (2600, d))
+    options = pick(random, [{"p": p} for p in (0.5, 1, 2, 2, 3, math.inf)] + [{}])
+    options["metric"] = "minkowski" if options else "sqeuclidean"
+    k = pick(random, [2, 5, 20])
+    assert_all_same(calipers.knn(x[:600], y, k, **options), in_slices(x[:600], y, k, **options))
+    pairs = calipers.chamfer(x, y, point_reduction=None, **options)
+    want = *in_slices(x, y, 1, **options), *in_slices(y, x, 1, **options)
+    assert_all_same(pairs, [result[:, 0] for result in want])
+
+
+@pytest.mark.parametrize("shift", [0, 0.5, 10])
+def test_the_neighbours_are_the_true_ones(shift):
+    random = np.random.default_rng(0)
+    x, y = random.random((600, 3), np.float32) + shift, random.random((2600, 3), np.float32)
+    want = norms(differences(x, y), 2).astype(float)
+    distances, indices = calipers.knn(x, y, 8)
+    for exact in np.sort(want)[:, :8], np.take_along_axis(want, indices, -1):
+        np.testing.assert_allclose(distances, exact, rtol=tolerance(torch.float32))
+
+
+def test_lengths_and_leaving_out_each_point_itself():
+    lengths = [2600, 1777, 3, 0]
+    x = np.random.default_rng(0).integers(0, 12, (4, 2600, 3)).astype(np.float32)
+    distances, indices = calipers.knn(x, None, 4, exclude_self=True, x_lengths=lengths)
+    for batch, length in enumerate(lengths):
+        points = x[batch, :length].astype(np.int32)
+        squares = np.square(points[:, None] - points).sum(-1).astype(np.float32)
+        np.fill_diagonal(squares, np.inf)
+        order = np.argsort(squares, kind="stable")[:, : max(min(4, length - 1), 0)]
+        want = np.full((2600, 4), np.inf, np.float32), np.full((2600, 4), -1)
+        want[0][:length, : order.shape[1]] = np.sqrt(np.take_along_axis(squares, order, -1))
+        want[1][:length, : order.shape[1]] = order
+        assert_all_same((distances[batch], indices[batch]), want)
