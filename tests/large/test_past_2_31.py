@@ -1,4 +1,4 @@
-"""Inputs and outputs of more than 2^31 elements. They need about 10 GB of memory."""
+"""Inputs and outputs of more than 2^31 elements. They need about 5 GB of memory."""
 
 import numpy as np
 import pytest
