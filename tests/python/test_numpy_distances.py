@@ -219,3 +219,19 @@ def test_numpy_calls_do_not_import_torch():
         "assert calipers.stats()['cdist'] == {'served': 0, 'fell_back': 0}\n"
         "assert 'torch' not in sys.modules"
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_column_major_clusters_give_the_bits_of_plain_ones(dtype):
+    """Their close pairs are measured singly, from a copy of y. That is broadcast along one axis."""
+    random = np.random.default_rng(0)
+    labels = random.integers(10, size=(2, 3, 131))
+    x = (random.normal(size=(10, 150))[labels] + random.random((2, 3, 131, 150)) / 99).astype(dtype)
+    y = x[:, :1, ::-1]
+
+    def results(x, y):
+        return calipers.cdist(x, y), calipers.cdist(y), calipers.pdist(x), *calipers.knn(x, y, 9)
+
+    scattered = results(np.asfortranarray(x), np.asfortranarray(y))
+    for got, want in zip(scattered, results(x, y.copy()), strict=True):
+        np.testing.assert_array_equal(got, want)

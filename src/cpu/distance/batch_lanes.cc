@@ -213,7 +213,7 @@ class LaneKernel final : public Kernel {
   LaneKernel(const Context& context, const typename Worker::Job& job)
       : job_(job), kernels_(job.pairs) {
     const Pairs& pairs = job_.pairs;
-    const int64_t work = kWorkPerLaneValue * ValuesPerBatch(pairs) +
+    const int64_t work = kWorkPerCopiedValue * ValuesPerBatch(pairs) +
                          pairs.m * pairs.n * pairs.d * kernels_.usual->traits().cost;
     crew_ = Crew(context, static_cast<double>(pairs.batches()) * static_cast<double>(work),
                  CeilDiv(pairs.batches(), Group<T>::MostBatches(pairs)), WorkerMaker());

@@ -161,6 +161,23 @@ class Copier {
   int64_t columns_;
 };
 
+template <class Bits>
+bool SameBits(const Matrix& first, const Matrix& second, int64_t rows, int64_t columns) {
+  const View<Bits> a(first);
+  const View<Bits> b(second);
+  for (int64_t i = 0; i < rows; ++i) {
+    if (a.column_stride == 1 && b.column_stride == 1) {
+      if (columns > 0 && std::memcmp(a.At(i, 0), b.At(i, 0), columns * sizeof(Bits)) != 0)
+        return false;
+      continue;
+    }
+    for (int64_t j = 0; j < columns; ++j) {
+      if (std::memcmp(a.At(i, j), b.At(i, j), sizeof(Bits)) != 0) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t columns) {
@@ -177,15 +194,9 @@ void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t colum
 
 bool SameBlock(const Matrix& a, const Matrix& b, int64_t rows, int64_t columns) {
   if (a == b) return true;
-  const int64_t run = a.column_stride == 1 && b.column_stride == 1 ? columns : 1;
-  for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; j += run) {
-      if (std::memcmp(a.From(i, j).data, b.From(i, j).data, run * SizeOf(a.dtype)) != 0) {
-        return false;
-      }
-    }
-  }
-  return true;
+  if (SizeOf(a.dtype) == 2) return SameBits<uint16_t>(a, b, rows, columns);
+  if (SizeOf(a.dtype) == 4) return SameBits<uint32_t>(a, b, rows, columns);
+  return SameBits<uint64_t>(a, b, rows, columns);
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

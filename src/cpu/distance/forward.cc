@@ -3,6 +3,7 @@
 #include "cpu/distance/batch_lanes.h"
 #include "cpu/distance/crew.h"
 #include "cpu/distance/finisher.h"
+#include "cpu/distance/staging.h"
 #include "cpu/distance/tiling.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -53,7 +54,7 @@ class MatrixWriter final : Epilogue<T> {
     out_ = Matrix::Of(data, pairs_, job_.out, batch);
     // A copy of x counts too: autocast and dtype conversions make one for each argument.
     mirrors_ = may_mirror_ && SameBlock(x, y, pairs_.m, pairs_.d);
-    loop_.SetPoints(x, pairs_.m, mirrors_ ? x : y, pairs_.n,
+    loop_.SetPoints(mirrors_ ? y : x, pairs_.m, y, pairs_.n,
                     job_.scales ? static_cast<const T*>(data[*job_.scales]) : nullptr);
   }
 
@@ -182,6 +183,9 @@ class DistanceKernel final : public Kernel {
 
 std::unique_ptr<Kernel> MakeDistance(const Context& context, const DistanceJob& job) {
   if (auto kernel = MakeInBatchLanes(context, job)) return kernel;
+  if (HasScatteredY(job.pairs) && ProductForm<float>::Suits(job.pairs)) {
+    return std::make_unique<StagedKernel>(context, job, MakeDistance);
+  }
   return MakeInAccumulator<DistanceKernel>(context, job);
 }
 

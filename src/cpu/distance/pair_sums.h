@@ -81,9 +81,9 @@ class Segments {
         depth_(depth),
         scratch_(scratch) {}
 
-  // If only the first rows are wanted, those of a column-major matrix are best copied together.
+  // If only the first rows are wanted, short or column-major ones are best copied together.
   void Gather(int64_t rows) {
-    if (in_place_ || points_.row_stride != 1) return;
+    if (in_place_ || (points_.row_stride != 1 && depth_ > kShortPairDepth)) return;
     CopyBlock(points_, Matrix::Of(scratch_, depth_), rows, depth_);
     points_ = Matrix::Of(scratch_, depth_);
     in_place_ = true;

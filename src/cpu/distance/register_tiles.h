@@ -16,7 +16,7 @@ struct StripTask {
   Rows<T> x;
   int rows;
   const T* panels;
-  int begin, end;  // The rows of y; `begin` starts a panel.
+  int begin, end;  // The rows of y; `begin` starts a vector.
   int depth;
   T* sums;  // Has room for kStripRows rows of whole vectors.
   int64_t sums_stride;
@@ -141,15 +141,18 @@ void SumStrip(const Step step, const StripTask<T> task) {
     const T* x[kRows];
     for (int i = 0; i < kRows; ++i) x[i] = task.x[std::min(row + i, task.rows - 1)];
     T* const sums = task.sums + row * task.sums_stride;
-    int64_t j = task.begin;
-    for (; task.end - j > kPanelWidth<T> - kLanes<T>; j += kPanelWidth<T>) {
-      target.Fetch<kRows>(row, j, kPanelWidth<T>);
-      SumTile<kRows, kPanelVectors>(step, x, task.panels + j * task.depth, task.depth, sums,
-                                    task.sums_stride, j, task.resume);
-    }
-    for (const T* panel = task.panels + j * task.depth; j < task.end;
-         j += kLanes<T>, panel += kLanes<T>) {
-      SumTile<kRows, 1>(step, x, panel, task.depth, sums, task.sums_stride, j, task.resume);
+    for (int64_t j = task.begin; j < task.end;) {
+      const int64_t lane = j % kPanelWidth<T>;
+      const T* const panel = task.panels + (j - lane) * task.depth + lane;
+      if (lane == 0 && task.end - j > kPanelWidth<T> - kLanes<T>) {
+        target.Fetch<kRows>(row, j, kPanelWidth<T>);
+        SumTile<kRows, kPanelVectors>(step, x, panel, task.depth, sums, task.sums_stride, j,
+                                      task.resume);
+        j += kPanelWidth<T>;
+      } else {
+        SumTile<kRows, 1>(step, x, panel, task.depth, sums, task.sums_stride, j, task.resume);
+        j += kLanes<T>;
+      }
     }
   }
 }
@@ -167,7 +170,8 @@ void SumShallowStrip(const Metric metric, const StripTask<T> task) {
   for (int t = 0; t < kStripRows * kDepth; ++t) {
     x[t] = hn::Set(d, task.x[std::min(t / kDepth, task.rows - 1)][t % kDepth]);
   }
-  for (int64_t first = task.begin; first < task.end; first += kPanelWidth<T>) {
+  for (int64_t first = task.begin / kPanelWidth<T> * kPanelWidth<T>; first < task.end;
+       first += kPanelWidth<T>) {
     target.Fetch<kStripRows>(0, first, kPanelWidth<T>);
     const T* const panel = task.panels + first * kDepth;
     const int64_t width = std::min<int64_t>(task.end - first, kPanelWidth<T>);

@@ -115,7 +115,7 @@ typename TileLoop<T>::StripSet TileLoop<T>::SumPanels(const Block& block, StripS
       const size_t strip = row / kStripRows;
       if (!strips[strip] || block.FirstColumn(row) == block.columns) continue;
       const int rows = std::min(block.rows - row, kStripRows);
-      const int begin = block.FirstColumn(row) / kPanelWidth<T> * kPanelWidth<T>;
+      const int begin = block.FirstColumn(row) / kLanes<T> * kLanes<T>;
       PrefetchAhead(block, row, k);
       const StripTask<T> task = {PackStrip(block, row, rows, k, depth, product),
                                  rows,

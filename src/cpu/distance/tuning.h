@@ -64,6 +64,8 @@ inline constexpr int kGradientPanelBytes = 128;
 
 // What finishing and storing a pair costs.
 inline constexpr int kPairWork = 12;
+// What transposing a value costs.
+inline constexpr int kWorkPerCopiedValue = 16;
 // What turning to another batch costs.
 inline constexpr int kWorkPerBatch = 5000;
 // A thread must get about 5 us of work to repay waking it.
@@ -97,9 +99,8 @@ inline constexpr int kNarrowPairsPerRow = 32;
 inline constexpr int kMinLaneBatches = 8;
 inline constexpr int kMostLaneCoordinates = 512;
 inline constexpr int kMostLanePairs = 1024;
-// A group of them takes about this many vectors, and moving a value costs this much work.
+// A group of them takes about this many vectors.
 inline constexpr int kLaneVectors = 256;
-inline constexpr int kWorkPerLaneValue = 16;
 
 // Below this much work a pair is computed again sooner than mirrored.
 inline constexpr int kMinMirrorWork = 16;

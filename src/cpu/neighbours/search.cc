@@ -1,6 +1,7 @@
 #include "cpu/neighbours/search.h"
 
 #include "cpu/distance/crew.h"
+#include "cpu/distance/staging.h"
 #include "cpu/distance/tiling.h"
 #include "cpu/neighbours/lengths.h"
 #include "cpu/neighbours/local_search.h"
@@ -213,6 +214,10 @@ class SearchKernel final : public Kernel {
 
 std::unique_ptr<Kernel> MakeNeighbours(const Context& context, const NeighbourJob& job) {
   if (auto kernel = MakeLocalSearch(context, job)) return kernel;
+  const Pairs& pairs = job.pairs;
+  if (HasScatteredY(pairs) && pairs.m >= pairs.n / job.k / kCopiesPerScatteredRow) {
+    return std::make_unique<StagedKernel>(context, job, MakeNeighbours);
+  }
   return MakeInAccumulator<SearchKernel>(context, job);
 }
 

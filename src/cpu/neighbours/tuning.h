@@ -9,6 +9,8 @@ namespace calipers::cpu::CALIPERS_ISA {
 // Ranking a neighbour, and passing a gradient through one.
 inline constexpr double kWorkPerNeighbour = 1500;
 inline constexpr double kWorkPerChosenPair = 500;
+// Gathering one scattered row costs as much as copying this many together.
+inline constexpr int kCopiesPerScatteredRow = 4;
 // Finding which of a shortlist's keys can be dropped.
 inline constexpr double kCyclesPerPruning = 150;
 // Up to this depth, measuring the rivals in a Chamfer block's column beats keeping its sums.
