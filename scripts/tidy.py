@@ -37,9 +37,9 @@ def compiled_sources() -> Sources:
     return sources
 
 
-def example_sources() -> Sources:
-    """They are projects of their own, and need only the public headers."""
-    standards = {"examples/c/*.c": "c99", "examples/cpp/*.cc": "c++17"}
+def standalone_sources() -> Sources:
+    """Those that other builds compile. They need only the public headers."""
+    standards = {"examples/c/*.c": "c99", "examples/cpp/*.cc": "c++17", "tests/fuzz/*.cc": "c++20"}
     return {
         path: [f"-std={standard}", f"-I{ROOT / 'include'}"]
         for pattern, standard in standards.items()
@@ -56,7 +56,7 @@ def tidy(source: Path, flags: list[str]) -> bool:
 
 
 def main() -> None:
-    sources = adapter_source() | compiled_sources() | example_sources()
+    sources = adapter_source() | compiled_sources() | standalone_sources()
     chosen = [path for path in sources if all(word in str(path) for word in sys.argv[1:])]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda path: tidy(path, sources[path]), chosen))
