@@ -17,6 +17,7 @@ SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "distances": ("Distances, as unchanged torch code", distances.torch_cases),
     "numpy": ("Distances through NumPy", distances.numpy_cases),
     "neighbours": ("Neighbours", neighbours.cases),
+    "clouds": ("Point clouds", neighbours.cloud_cases),
     "elementwise": ("Elementwise, in cache", partial(elementwise.torch_cases, "64K")),
     "elementwise-tiny": ("Elementwise, 8 elements", partial(elementwise.torch_cases, "8")),
     "elementwise-large": ("Elementwise, out of cache", partial(elementwise.torch_cases, "8M")),

@@ -123,3 +123,10 @@ WORKLOADS = [
 def cases() -> Iterator[Case]:
     yield chamfer_case(CHAMFER)
     yield from (workload.case() for workload in WORKLOADS)
+
+
+def cloud_cases() -> Iterator[Case]:
+    """Short rows, on both sides of the limit of the local search."""
+    yield chamfer_case(Workload((4, 4096, 3), (4, 4096, 3), backward=True))
+    yield Knn("Graph", Workload((20000, 3), None), 16).case()
+    yield from (Knn("Nearest", Workload((20000, d), (4000, d)), 1).case() for d in (3, 6))
