@@ -176,3 +176,17 @@ def test_vmap_and_compile(device):
     torch.testing.assert_close(
         gradients(lambda a: compiled(a, lengths), (x,), torch.ones(3))[0], expected
     )
+
+
+@pytest.mark.cpu_kernels
+def test_many_queries_for_the_nearest_of_a_few_padded_points():
+    """The two sets change places in that search, and their lengths must follow."""
+    random = np.random.default_rng(0)
+    x, y = random.random((3, 500, 9)), random.random((3, 3, 9))
+    indices = calipers.knn(x, y, 1, x_lengths=[500, 100, 40], y_lengths=[3, 2, 0]).indices[..., 0]
+    exact = np.linalg.norm(x[:, :, None] - y[:, None], axis=-1)
+    np.testing.assert_array_equal(indices[0], exact[0].argmin(-1))
+    np.testing.assert_array_equal(indices[1, :100], exact[1, :100, :2].argmin(-1))
+    assert (indices[1, 100:] == -1).all() and (indices[2] == -1).all()
+    with pytest.raises(ValueError, match="y_lengths holds 4, but y has 3 points"):
+        calipers.knn(x, y, 1, y_lengths=[4, 1, 1])
