@@ -136,6 +136,17 @@ void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
     if (!Operands::Locate(operand.tensor, offsets.emplace_back())) return;
   }
   if (needed > size_t{1} << 24) return;
+  // Points without columns take no memory, however many there are to search.
+  const auto is_long = [](const Operand& operand) {
+    const calipers_tensor& tensor = operand.tensor;
+    return tensor.rank >= 2 && tensor.shape[tensor.rank - 2] > 6000;
+  };
+  const auto is_written = [](const Operand& operand) {
+    return operand.is_output && CountOf(operand.tensor) > 0;
+  };
+  if (std::ranges::any_of(make.all(), is_long) && std::ranges::any_of(make.all(), is_written)) {
+    return;
+  }
 
   std::byte* const memory = Operands::Memory();
   int64_t end = 0;
