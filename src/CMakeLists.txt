@@ -16,11 +16,14 @@ add_library(
   capi/plan.cc
   capi/translate.cc
   core/elementwise_job.cc
+  core/monitor.cc
   core/overlap.cc
   core/plan.cc
   core/promotion.cc
   core/tensor.cc
   core/thread_pool.cc
+  core/way.cc
+  core/workers.cc
   ops/acos.cc
   ops/backends.cc
   ops/cast.cc
@@ -45,24 +48,21 @@ target_link_options(calipers PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOU
 
 set(kernel_sources
     cpu/backend.cc
-    cpu/distance/backward.cc
-    cpu/distance/batch_lanes.cc
-    cpu/distance/blocks.cc
-    cpu/distance/centre.cc
-    cpu/distance/directions.cc
-    cpu/distance/forward.cc
-    cpu/distance/integer_form.cc
-    cpu/distance/metric_kernels.cc
-    cpu/distance/pair_weights.cc
-    cpu/distance/product_form.cc
-    cpu/distance/tile_loop.cc
     cpu/elementwise/arithmetic.cc
     cpu/elementwise/conversions.cc
     cpu/elementwise/engine.cc
     cpu/elementwise/strided_copy.cc
-    cpu/neighbours/backward.cc
-    cpu/neighbours/local_search.cc
-    cpu/neighbours/search.cc)
+    cpu/gradient/distances.cc
+    cpu/gradient/neighbours.cc
+    cpu/matrix/distances.cc
+    cpu/pairs/centre.cc
+    cpu/pairs/integer_form.cc
+    cpu/pairs/metric_kernels.cc
+    cpu/pairs/packer.cc
+    cpu/pairs/product_form.cc
+    cpu/pairs/strided_matrix.cc
+    cpu/pairs/tile_loop.cc
+    cpu/search/search.cc)
 
 # Compiles the kernels into namespace calipers::cpu::<name>. Call it from the oldest instruction set
 # to the newest: of an inline function from a shared header the linker keeps the first copy, which

@@ -117,9 +117,9 @@ CALIPERS_API const char* calipers_supported_instruction_set(int32_t index);
 CALIPERS_API calipers_status calipers_set_instruction_set(const char* name);
 CALIPERS_API const char* calipers_instruction_set(void);
 
-/* Installs a process-wide check, or removes it with NULL. A long calipers_run calls it about ten
+/* Installs a process-wide check, or removes it with NULL. A long calipers_run calls it over ten
  * times a second from the calling thread, and ends with CALIPERS_INTERRUPTED, its outputs
- * unfinished, once it returns non-zero. */
+ * unfinished, once it returns non-zero. A run that overwrites its input always finishes. */
 CALIPERS_API void calipers_set_interrupt_check(int (*check)(void));
 
 CALIPERS_API const char* calipers_version(void);
@@ -127,6 +127,19 @@ CALIPERS_API const char* calipers_version(void);
 /* Non-zero if CALIPERS_LOG was set, and not to 0, when the library was loaded. Each calipers_run
  * then prints a line on the standard error. */
 CALIPERS_API int calipers_logging(void);
+
+/* ---- Routes ----
+ *
+ * For tests and diagnosis: a later release may have other ways. Every route keeps the promises.
+ */
+
+/* The ways that pairs can take through a kernel, such as "product"; NULL past the last. */
+CALIPERS_API const char* calipers_way_name(int32_t index);
+/* How many pairs the finished runs of this process have sent that way. */
+CALIPERS_API int64_t calipers_way_count(int32_t index);
+/* Makes later plans take the ways in a list such as "direct, swapped" wherever they can, and no
+ * others that they can avoid. NULL lets planning choose again. */
+CALIPERS_API calipers_status calipers_force_route(const char* ways);
 
 /* ---- Plans ---- */
 
@@ -219,7 +232,8 @@ CALIPERS_API calipers_status calipers_plan_acos_backward(const calipers_context*
 typedef CALIPERS_ENUM(calipers_metric_kind){
     CALIPERS_MINKOWSKI = 0,
     CALIPERS_SQEUCLIDEAN = 1,
-    CALIPERS_COSINE = 2, /* 1 - cos; NaN for a row of zeros */
+    CALIPERS_COSINE = 2,        /* 1 - cos; NaN for a row of zeros */
+    CALIPERS_INNER_PRODUCT = 3, /* x . y; searches put the largest first */
 } calipers_metric_kind;
 
 typedef struct calipers_metric {
@@ -252,9 +266,9 @@ CALIPERS_API calipers_status calipers_plan_pdist_backward(
     calipers_metric metric, const calipers_tensor* dist, const calipers_tensor* grad_x,
     calipers_plan** plan);
 
-/* As cdist and pdist, with each column's difference multiplied by its entry of `scales`; for p = 0,
- * a column that differs counts that much. `scales` is (d,), contiguous, and float32 unless the
- * points are float64. Not for cosine. */
+/* As cdist and pdist, with each column's difference multiplied by its entry of `scales`; where the
+ * metric is no norm, as for p = 0, it multiplies the column's term. `scales` is (d,), contiguous,
+ * and float32 unless the points are float64. Not for cosine or the inner product. */
 CALIPERS_API calipers_status calipers_plan_scaled_cdist(
     const calipers_context* context, const calipers_tensor* x, const calipers_tensor* y,
     const calipers_tensor* scales, calipers_metric metric, const calipers_tensor* out,
@@ -268,7 +282,7 @@ CALIPERS_API calipers_status calipers_plan_scaled_pdist(
  * Results are sorted by distance, equal ones by index, and NaN last. Indices are int64. The lengths
  * may be NULL; else they are int64, broadcast to the batch shape, and say how many leading rows are
  * real. A padding row, and a neighbour that a short batch lacks, get distance infinity and index
- * -1.
+ * -1. For the inner product the largest come first, and what is missing gets minus infinity.
  */
 
 /* For each row of x, its k nearest rows of y: distances and indices are (..., m, k). With
@@ -281,7 +295,8 @@ CALIPERS_API calipers_status calipers_plan_knn(
     int exclude_self, const calipers_tensor* distances, const calipers_tensor* indices,
     calipers_plan** plan);
 
-/* knn with k = 1 both ways, on the CPU in one pass. Results are (..., m, 1) and (..., n, 1). */
+/* knn with k = 1 both ways, on the CPU in one pass. Results are (..., m, 1) and (..., n, 1).
+ * A set may have no rows, and the other's points then lack their neighbour. */
 CALIPERS_API calipers_status calipers_plan_chamfer(
     const calipers_context* context, const calipers_tensor* x, const calipers_tensor* y,
     const calipers_tensor* x_lengths, const calipers_tensor* y_lengths, calipers_metric metric,

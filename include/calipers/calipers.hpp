@@ -121,6 +121,7 @@ constexpr calipers_metric Minkowski(double p) { return {CALIPERS_MINKOWSKI, p}; 
 inline constexpr calipers_metric kEuclidean = Minkowski(2);
 inline constexpr calipers_metric kSquaredEuclidean = {CALIPERS_SQEUCLIDEAN, 2};
 inline constexpr calipers_metric kCosine = {CALIPERS_COSINE, 2};
+inline constexpr calipers_metric kInnerProduct = {CALIPERS_INNER_PRODUCT, 2};
 
 // ---- One call: plans, allocates the workspace, and runs on the library's threads ----
 

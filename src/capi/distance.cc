@@ -11,7 +11,7 @@ using namespace calipers::capi;
 namespace {
 
 Metric ImportMetric(const calipers_metric& metric) {
-  return {ImportEnum<MetricKind>(metric.kind, kMetricKindCount, "metric"), metric.p};
+  return {ImportEnum<Formula>(metric.kind, kMetricKindCount, "metric"), metric.p};
 }
 
 }  // namespace

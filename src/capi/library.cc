@@ -1,7 +1,7 @@
 // The C API's process-wide facts and settings.
 
 #include "capi/translate.h"
-#include "core/interrupt.h"
+#include "core/monitor.h"
 #include "core/thread_pool.h"
 #include "cpu/instruction_sets.h"
 #include "ops/backends.h"
@@ -39,5 +39,17 @@ calipers_status calipers_set_instruction_set(const char* name) {
 }
 
 const char* calipers_instruction_set() { return cpu::ActiveBackend().name; }
+
+const char* calipers_way_name(int32_t index) {
+  return index >= 0 && index < std::ssize(kWayNames) ? kWayNames[index] : nullptr;
+}
+
+int64_t calipers_way_count(int32_t index) {
+  return calipers_way_name(index) ? TotalOf(static_cast<Way>(index)) : 0;
+}
+
+calipers_status calipers_force_route(const char* ways) {
+  return Guard("force_route", [&] { ForceRoute(ways ? ways : ""); });
+}
 
 void calipers_set_interrupt_check(int (*check)()) { interrupt_check = check; }

@@ -14,13 +14,17 @@ const bool kLogging = [] {
 }();
 
 void RunAndLog(const calipers_plan& plan, void* workspace, size_t bytes, void* stream) {
+  Tally tally{};
+  const auto start = std::chrono::steady_clock::now();
+  plan.plan.Run(workspace, bytes, stream, &tally);
+  const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
   std::ostringstream call;
   call << plan.plan;
+  for (size_t way = 0; way < tally.size(); ++way) {
+    if (tally[way] > 0) call << ", " << kWayNames[way] << ' ' << tally[way];
+  }
   const std::string description = call.str();
-  const auto start = std::chrono::steady_clock::now();
-  plan.plan.Run(workspace, bytes, stream);
-  const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
-  // One call, so that the lines of several threads do not mix.
+  // This is one call, so that the lines of several threads do not mix.
   std::fprintf(stderr, "calipers: %s %s, %.1f us\n", plan.name, description.c_str(), time.count());
 }
 

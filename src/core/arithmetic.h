@@ -10,6 +10,14 @@ namespace calipers {
 constexpr int64_t CeilDiv(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t RoundUp(int64_t count, int64_t unit) { return CeilDiv(count, unit) * unit; }
 
+// Divides `number` by `radix` in place, and returns the remainder. That takes a task's number
+// apart.
+constexpr int64_t DivideOff(int64_t& number, int64_t radix) {
+  const int64_t remainder = number % radix;
+  number /= radix;
+  return remainder;
+}
+
 // Sizes stay below this, so that adding a few of them or rounding them up cannot overflow.
 inline constexpr int64_t kMaxSize = int64_t{1} << 60;
 

@@ -5,41 +5,27 @@
 #include <optional>
 
 #include "core/metric.h"
-#include "core/tensor.h"
+#include "core/side.h"
 
 namespace calipers {
 
-// A batch of matrices, with strides in elements.
-struct MatrixLayout {
-  int operand = 0;     // Its place among the kernel's pointers.
-  Dims batch_strides;  // Along Pairs::batch_shape; 0 where the tensor is broadcast.
-  int64_t row_stride = 0;
-  int64_t column_stride = 0;
-};
-
 enum class Pairing : uint8_t {
-  kCross,      // Each row of x with each row of y.
+  kCross,      // Each row of x meets each row of y.
   kSelf,       // y is x, and the whole matrix is stored.
   kCondensed,  // y is x, and the pairs i < j are stored in one row.
 };
 
-// The pairs of rows of x (batch, m, d) and y (batch, n, d).
+// The pairs of rows of x (batch, m, depth) and y (batch, n, depth).
 struct Pairs {
-  Pairing pairing;
-  Formula formula;
-  double p;
-  DType dtype;
-  Device device;
-  int64_t m, n, d;
+  // Every metric is symmetric, so a back end may let the sides change places.
+  Pairs Swapped() const {
+    Pairs swapped = *this;
+    std::swap(swapped.x, swapped.y);
+    return swapped;
+  }
 
-  // The batch dimensions are ordered: first those that x and y both have, then those of x alone,
-  // then those of y alone. So a batch's number is (shared * x_batches + a) * y_batches + b.
-  Dims batch_shape;
-  int64_t shared_batches, x_batches, y_batches;
-
-  MatrixLayout x, y;
-
-  constexpr int64_t batches() const { return shared_batches * x_batches * y_batches; }
+  constexpr int64_t batches() const { return x.own_batches() * x.repeats; }
+  constexpr int64_t count() const { return batches() * x.rows * y.rows; }
 
   constexpr int64_t BatchOffset(const MatrixLayout& layout, int64_t batch) const {
     int64_t offset = 0;
@@ -56,18 +42,37 @@ struct Pairs {
     return CondensedIndex(i, j) * layout.column_stride;
   }
   constexpr int64_t CondensedIndex(int64_t i, int64_t j) const {
-    return i * (2 * n - i - 1) / 2 + j - i - 1;
+    return i * (2 * y.rows - i - 1) / 2 + j - i - 1;
   }
+
+  Pairing pairing;
+  Formula formula;
+  Traits traits;
+  double p;  // It is 2 for a metric that takes none.
+  DType dtype;
+  Device device;
+  int64_t depth;  // The number of columns.
+
+  // First come the dimensions that both sides have, then those of the caller's x alone, and then
+  // those of its y alone.
+  Dims batch_shape;
+  Side x, y;
 };
 
 struct DistanceJob {
+  DistanceJob Swapped() const { return {pairs.Swapped(), out.Transposed(), scales}; }
+
   Pairs pairs;
   MatrixLayout out;
-  std::optional<int> scales;  // The operand with a factor for each column's differences.
+  std::optional<int> scales;  // The operand with a factor for each column.
 };
 
 // There may be no pairs, and the gradients are then zero. One that is wanted is never empty.
 struct DistanceBackwardJob {
+  DistanceBackwardJob Swapped() const {
+    return {pairs.Swapped(), grad.Transposed(), dist.Transposed(), grad_y, grad_x};
+  }
+
   Pairs pairs;
   MatrixLayout grad, dist;
   std::optional<MatrixLayout> grad_x, grad_y;

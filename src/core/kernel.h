@@ -19,10 +19,7 @@ class Kernel {
 
   virtual int64_t WorkspaceSize() const = 0;
 
-  // For the log: the way that it took, if it has several.
-  virtual const char* RouteName() const { return nullptr; }
-
-  // `workspace` is aligned to kWorkspaceAlignment.
+  // `workspace` is aligned to kWorkspaceAlignment, and the thread has a Reporter.
   virtual void Run(const Pointers& data, std::byte* workspace, void* stream) const = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "core/plan.h"
 
 #include "core/error.h"
+#include "core/monitor.h"
 #include "core/overlap.h"
 #include "core/workspace.h"
 
@@ -21,6 +22,8 @@ Plan::Slot::Slot(const Tensor* given) {
 
 Plan::Plan(Tensors inputs, Tensors outputs, Aliasing aliasing)
     : first_output_(inputs.size()), aliasing_(aliasing) {
+  Require(inputs.size() + outputs.size() <= kMaxOperands, Status::kInternalError,
+          "an operator may have only ", kMaxOperands, " tensors");
   operands_.reserve(inputs.size() + outputs.size());
   const Tensor* first = nullptr;
   for (const Tensors& tensors : {inputs, outputs}) {
@@ -46,11 +49,11 @@ int Plan::PlaceOf(const Tensor& tensor) const {
   return static_cast<int>(std::ranges::find_if(operands_, same) - operands_.begin());
 }
 
-void Plan::SetKernel(const char* backend, std::unique_ptr<Kernel> kernel) {
+void Plan::AddKernel(const char* backend, std::unique_ptr<Kernel> kernel) {
   backend_ = backend;
-  kernel_ = std::move(kernel);
-  const int64_t bytes = kernel_->WorkspaceSize();
-  workspace_size_ = bytes == 0 ? 0 : bytes + kWorkspaceAlignment - 1;
+  const auto bytes = static_cast<size_t>(kernel->WorkspaceSize());
+  if (bytes > 0) workspace_size_ = std::max(workspace_size_, bytes + kWorkspaceAlignment - 1);
+  kernels_.at(kernels_[0] ? 1 : 0) = std::move(kernel);
 }
 
 void Plan::Bind(std::span<void* const> data) {
@@ -62,23 +65,25 @@ void Plan::Bind(std::span<void* const> data) {
   }
 }
 
-void Plan::Run(void* workspace, size_t bytes, void* stream) const {
+void Plan::Run(void* workspace, size_t bytes, void* stream, Tally* tally) const {
   Require(bytes >= workspace_size_, Status::kWorkspaceTooSmall, "the workspace has ", bytes,
           " bytes, but needs ", workspace_size_);
   Require(workspace != nullptr || workspace_size_ == 0, Status::kNullPointer, "workspace is null");
-  if (!kernel_) return;
+  if (!kernels_[0]) return;
   if (workspace_size_ > 0) CheckWorkspace(workspace);
   void* const aligned = std::align(kWorkspaceAlignment, 0, workspace, bytes);
-  kernel_->Run(data_, static_cast<std::byte*>(aligned), stream);
+  Monitor monitor(tally);
+  const Reporter reporter(monitor);
+  for (const auto& kernel : kernels_) {
+    if (kernel) kernel->Run(data_, static_cast<std::byte*>(aligned), stream);
+  }
 }
 
 std::ostream& operator<<(std::ostream& stream, const Plan& plan) {
   for (const auto& [tensor, begin, end] : plan.operands_) {
     if (*tensor.name) stream << tensor.name << '=' << tensor.dtype << tensor.shape << ' ';
   }
-  stream << "-> " << plan.backend_;
-  const char* const route = plan.kernel_ ? plan.kernel_->RouteName() : nullptr;
-  return route ? stream << ", " << route : stream;
+  return stream << "-> " << plan.backend_;
 }
 
 void Plan::CheckWorkspace(const void* workspace) const {

@@ -8,6 +8,7 @@
 
 #include "core/kernel.h"
 #include "core/tensor.h"
+#include "core/way.h"
 
 namespace calipers {
 
@@ -24,13 +25,15 @@ class Plan {
   // The place of one of the plan's tensors among the kernel's pointers.
   int PlaceOf(const Tensor& tensor) const;
 
-  void SetKernel(const char* backend, std::unique_ptr<Kernel> kernel);
+  // Kernels run in the order that they were added, and share one workspace.
+  void AddKernel(const char* backend, std::unique_ptr<Kernel> kernel);
 
   size_t WorkspaceSize() const { return workspace_size_; }
   void Bind(std::span<void* const> data);
-  void Run(void* workspace, size_t bytes, void* stream) const;
+  // If `tally` is not null, it gets the ways that the pairs took.
+  void Run(void* workspace, size_t bytes, void* stream, Tally* tally = nullptr) const;
 
-  // Its tensors, back end and route.
+  // Prints its tensors and back end.
   friend std::ostream& operator<<(std::ostream& stream, const Plan& plan);
 
  private:
@@ -51,7 +54,7 @@ class Plan {
   size_t first_output_;
   Aliasing aliasing_;
   const char* backend_ = "nothing to do";
-  std::unique_ptr<Kernel> kernel_;
+  std::array<std::unique_ptr<Kernel>, 2> kernels_;
   size_t workspace_size_ = 0;
 };
 

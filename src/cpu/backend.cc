@@ -2,11 +2,8 @@
 
 #include "core/backend.h"
 
-#include "cpu/distance/backward.h"
-#include "cpu/distance/forward.h"
 #include "cpu/elementwise/engine.h"
-#include "cpu/neighbours/backward.h"
-#include "cpu/neighbours/search.h"
+#include "cpu/operators.h"
 #include "cpu/simd.h"
 
 namespace calipers::cpu::CALIPERS_ISA {

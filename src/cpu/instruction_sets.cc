@@ -26,10 +26,9 @@ std::atomic<const Backend*> chosen = nullptr;
 std::span<const Backend* const> SupportedBackends() {
 #ifdef CALIPERS_X86_DISPATCH
   static constexpr std::array kAll = {&avx512::kBackend, &avx2::kBackend, &baseline::kBackend};
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2");
-  const bool has_avx512 = __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  // These are the very levels that CMakeLists.txt compiles for, with every extension in them.
+  const bool has_avx2 = __builtin_cpu_supports("x86-64-v3");
+  const bool has_avx512 = __builtin_cpu_supports("x86-64-v4");
   return std::span(kAll).last(!has_avx2 ? 1 : !has_avx512 ? 2 : 3);
 #else
   static constexpr std::array kAll = {&baseline::kBackend};

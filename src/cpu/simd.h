@@ -70,7 +70,7 @@ HWY_INLINE V InRegister(V v) {
   return v;
 }
 
-// For a pointer that steps through an unrolled loop. Else GCC works out all of its values ahead,
+// Moves a pointer that steps through an unrolled loop. Else GCC works out all of its values ahead,
 // and keeps them on the stack.
 template <class T>
 HWY_INLINE void Advance(T*& pointer, int64_t elements) {
@@ -118,15 +118,15 @@ HWY_INLINE void ForEachTrue(D d, hn::Mask<D> mask, const Body& body) {
   ForEachBit(BitsOf(d, mask), body);
 }
 
-// Lists first + lane for each lane that is set, and counts them. It may overwrite kUnaskedLanes
+// Lists first + lane for each lane that is set, and counts them. It may overwrite kOverrunPadding
 // more entries: listing a few without asking whether they are there saves a branch that no one can
 // predict.
-inline constexpr int kUnaskedLanes = 4;
+inline constexpr int kOverrunPadding = 4;
 
 HWY_INLINE int ListBits(uint64_t bits, int64_t first, int64_t* list) {
   const int count = std::popcount(bits);
   do {
-    for (int n = 0; n < kUnaskedLanes; ++n, bits &= bits - 1) {
+    for (int n = 0; n < kOverrunPadding; ++n, bits &= bits - 1) {
       *list++ = first + std::countr_zero(bits | uint64_t{1} << 63);  // Or GCC branches on zero.
     }
   } while (bits != 0);
@@ -232,16 +232,16 @@ struct Lanes<V> {
 
 #if HWY_TARGET <= HWY_AVX3
   static HWY_INLINE V Decompose(V v, V& exponent) {
-    // Capped, as the product may overflow. One instruction each, subnormals included.
+    // The cap is for a product that overflows. Each step is one instruction, subnormals included.
     exponent = Min(GetExponent(v * Splat(std::numbers::sqrt2_v<Scalar>)),
                    Splat(std::numeric_limits<Scalar>::max_exponent));
     return MulByFloorPow2(v, Neg(exponent));
   }
 
-  static HWY_INLINE V Scale(V v, V exponent) { return MulByFloorPow2(v, exponent); }
+  static HWY_INLINE V Ldexp(V v, V exponent) { return MulByFloorPow2(v, exponent); }
 #else
   static HWY_INLINE V Decompose(V v, V& exponent) { return BitFields<V>::Decompose(v, exponent); }
-  static HWY_INLINE V Scale(V v, V exponent) { return BitFields<V>::Scale(v, exponent); }
+  static HWY_INLINE V Ldexp(V v, V exponent) { return BitFields<V>::Ldexp(v, exponent); }
 #endif
 };
 

@@ -17,7 +17,7 @@ struct Lanes<V> {
   CALIPERS_INLINE static V Decompose(V v, V& exponent) {
     return BitFields<V>::Decompose(v, exponent);
   }
-  CALIPERS_INLINE static V Scale(V v, V exponent) { return BitFields<V>::Scale(v, exponent); }
+  CALIPERS_INLINE static V Ldexp(V v, V exponent) { return BitFields<V>::Ldexp(v, exponent); }
 
   CALIPERS_INLINE static V ProductError(V a, V b) { return MulSub(a, b, a * b); }
   CALIPERS_INLINE static V Residual(V a, V q, V b) { return NegMulAdd(q, b, a); }

@@ -24,7 +24,7 @@ class BitFields {
   }
 
   // In two halves, so that subnormal results and the top binade are reached.
-  CALIPERS_INLINE static V Scale(V v, V exponent) {
+  CALIPERS_INLINE static V Ldexp(V v, V exponent) {
     const V clamped = Min(Max(exponent, Splat<V>(2 - 2 * kBias)), Splat<V>(2 * kBias));
     const auto fields = BitsAs<Bits>(clamped + Splat<V>(kWholeShift + 2 * kBias));
     const auto first = ShiftLeft<kMantissaBits>(ShiftRight<1>(fields));

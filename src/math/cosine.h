@@ -1,10 +1,10 @@
-// The lengths of single rows and the angles between them, at any scale.
+// The lengths of single rows and the angles between them, at any magnitude.
 //
 // A back end says how it walks rows of T, in a struct `Walk` with
 //
-//   Wide                          lanes of double
-//   Sum<kCount>(x, y, depth, add) kCount sums over the columns; add(x, y, sums) takes a Wide of
-//   each PivotOf(row, depth)           the column of the largest magnitude; NaN counts as largest
+//   Wide                            a type whose lanes are doubles
+//   Sum<kCount>(x, y, depth, add)   gives kCount sums; add(x, y, sums) takes a Wide of each row
+//   PivotOf(row, depth)             gives the column of the largest magnitude, or of a NaN
 //   ValueAt(row, column)
 #pragma once
 
@@ -12,10 +12,15 @@
 
 namespace calipers::math {
 
+// Rounding the unit rows moves a sum s of their squared differences by up to 4 u sqrt(s). From here
+// on that is under half the tolerance.
+template <class T>
+inline constexpr T kLeastSumOfUnitRows = sizeof(T) == 4 ? 0x1p-8 : 0x1p-13;
+
 // 1 / |row|, as two factors of which neither leaves the range.
 template <class T>
-struct UnitScale {
-  T power;  // Of two.
+struct Normaliser {
+  T power;  // This is a power of two, and so multiplies exactly.
   T factor;
 };
 
@@ -23,13 +28,13 @@ struct UnitScale {
 enum class UnitPart : uint8_t { kRounded, kRemainder };
 
 template <class V>
-CALIPERS_INLINE V ToUnit(V value, UnitScale<ScalarOf<V>> scale, UnitPart part) {
-  const V near_one = value * Splat<V>(scale.power);
-  const V factor = Splat<V>(scale.factor);
+CALIPERS_INLINE V ToUnit(V value, Normaliser<ScalarOf<V>> normaliser, UnitPart part) {
+  const V near_one = value * Splat<V>(normaliser.power);
+  const V factor = Splat<V>(normaliser.factor);
   return part == UnitPart::kRounded ? near_one * factor : Lanes<V>::ProductError(near_one, factor);
 }
 
-// Far enough from both ends of the range that a few such sums can be multiplied.
+// Whether a sum is far enough from both ends of the range that a few such can be multiplied.
 CALIPERS_INLINE bool IsModerate(double squares) { return squares > 0x1p-120 && squares < 0x1p120; }
 
 // A power of two, normal in T, that takes `value` as near to 1 as it can.
@@ -53,7 +58,7 @@ CALIPERS_INLINE V CrossDifference(V a, V b, V c, V d) {
 }
 
 template <class T, class Walk, class Row>
-CALIPERS_ANY_DEVICE UnitScale<T> MeasureUnitScale(const Row& row, int64_t depth) {
+CALIPERS_ANY_DEVICE Normaliser<T> FindNormaliser(const Row& row, int64_t depth) {
   using Wide = typename Walk::Wide;
   const auto squares_at = [&](T power) {
     return Walk::template Sum<1>(row, row, depth, [&](Wide x, Wide /*same*/, auto& sums) {
@@ -102,7 +107,7 @@ CALIPERS_ANY_DEVICE double CarefulCosineDistance(const Row& a, const Row& b, int
   return across / (x_pivot * x_pivot * yy) / (1 + cosine);
 }
 
-// Accurate at any angle and scale, and exactly 0 for parallel rows.
+// This is accurate at any angle and magnitude, and exactly 0 for parallel rows.
 template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE double MeasureCosineDistance(const Row& a, const Row& b, int64_t depth) {
   using Wide = typename Walk::Wide;
@@ -118,18 +123,18 @@ CALIPERS_ANY_DEVICE double MeasureCosineDistance(const Row& a, const Row& b, int
 
 // The part along a row of the gradient of its unit row.
 template <class T, class Walk, class Row>
-CALIPERS_ANY_DEVICE T RadialPart(const Row& row, UnitScale<T> scale, const Row& gradient,
+CALIPERS_ANY_DEVICE T RadialPart(const Row& row, Normaliser<T> normaliser, const Row& gradient,
                                  int64_t depth) {
   using Wide = typename Walk::Wide;
   return static_cast<T>(Walk::template Sum<1>(row, gradient, depth, [&](Wide x, Wide g, auto& sum) {
-    sum[0] = MulAdd(x * Splat<Wide>(scale.power) * Splat<Wide>(scale.factor), g, sum[0]);
+    sum[0] = MulAdd(x * Splat<Wide>(normaliser.power) * Splat<Wide>(normaliser.factor), g, sum[0]);
   })[0]);
 }
 
 // One coordinate of a row's gradient, from that of its unit row.
 template <class T>
-CALIPERS_INLINE T Projected(T gradient, T unit, T radial, UnitScale<T> scale) {
-  return (gradient - radial * unit) * scale.factor * scale.power;
+CALIPERS_INLINE T Projected(T gradient, T unit, T radial, Normaliser<T> normaliser) {
+  return (gradient - radial * unit) * normaliser.factor * normaliser.power;
 }
 
 }  // namespace calipers::math

@@ -1,12 +1,13 @@
 // The metrics. Each is a struct with
 //
-//   Step(sum, diff)     adds one coordinate's difference to a sum that starts at 0
-//   Finish(sum)         the distance
-//   Weigh(grad, dist)   what the gradient needs to know of a pair
-//   Slope(diff, scale)  times the pair's weight, the gradient of one coordinate; finite for a
-//                       finite diff and a scale of 0, which pads tiles
+//   kTraits                   what the loops may assume of it: see core/metric.h
+//   Step(sum, x, y)           adds one column's term to a sum that starts at 0
+//   Finish(sum)               gives the distance
+//   Weigh(grad, dist)         gives a pair's weight, and a reference for its slopes
+//   Slopes(x, y, reference)   times the weight, these are one column's gradients for x and for y
 //
-// and the constants of MetricDefaults. Step is even in diff, so that distances are symmetric.
+// Step must be symmetric in x and y, and add nothing for two zeros, which pad the rows. Weigh must
+// give a weight of 0 for a gradient and a distance of 0.
 #pragma once
 
 #include "core/metric.h"
@@ -18,36 +19,15 @@ namespace calipers::math {
 template <class V>
 struct PairWeight {
   V weight;
-  V scale;
+  V reference;  // What the slopes need to know of the pair's distance.
 };
 
-struct MetricDefaults {
-  // The work of a step, as a multiple of Euclidean's.
-  static constexpr int kCost = 1;
-  // Partial sums combine by addition; otherwise by Lanes::Larger.
-  static constexpr bool kAdditive = true;
-  // A sum may overflow or underflow while the distance does not.
-  static constexpr bool kSumLeavesRange = true;
-  // The distance is the p-norm to this power.
-  static constexpr int kDegree = 1;
-  // The differences are those of rows scaled to length 1.
-  static constexpr bool kNormalises = false;
-  // The gradient divides by the distance, which must therefore be a normal number or 0.
-  static constexpr bool kDividesByDistance = true;
-  // Slope looks at its second argument.
-  static constexpr bool kSlopeHasScale = true;
+template <class V>
+struct PairSlopes {
+  V of_x, of_y;
 };
 
-template <class Metric, class V>
-CALIPERS_INLINE V Combine(V a, V b) {
-  if constexpr (Metric::kAdditive) {
-    return a + b;
-  } else {
-    return Lanes<V>::Larger(a, b);
-  }
-}
-
-// -1 or 1; zero and NaN come back unchanged.
+// -1 or 1. Zero and NaN come back unchanged.
 template <class V>
 CALIPERS_INLINE V Sign(V v) {
   return IfThenElse(Abs(v) > Splat<V>(0), CopySignToAbs(Splat<V>(1), v), v);
@@ -59,10 +39,11 @@ CALIPERS_INLINE V UnlessCoincident(V dist, V value) {
   return IfThenZeroElse(dist == Splat<V>(0), value);
 }
 
-// The metrics whose terms are no powers.
-struct UnpoweredMetric : MetricDefaults {
-  static constexpr bool kSumLeavesRange = false;
-  static constexpr bool kDividesByDistance = false;
+// The base of every metric, with the Finish and Weigh of a plain sum of terms.
+template <class Metric>
+struct SumOfTerms {
+  // The struct that has the steps and slopes. Metrics that inherit those share their loops too.
+  using Terms = Metric;
 
   template <class V>
   CALIPERS_INLINE V Finish(V sum) const {
@@ -74,12 +55,30 @@ struct UnpoweredMetric : MetricDefaults {
   }
 };
 
-// p = 0: the number of coordinates that differ.
-struct Count : UnpoweredMetric {
-  static constexpr bool kSlopeHasScale = false;
+// The base of metrics that see only x - y. They have AddTerm(sum, diff) and Slope(diff, reference).
+template <class Metric>
+struct OfDifferences : SumOfTerms<Metric> {
+  template <class V>
+  CALIPERS_INLINE V Step(V sum, V x, V y) const {
+    return static_cast<const Metric&>(*this).AddTerm(sum, x - y);
+  }
+  template <class V>
+  CALIPERS_INLINE PairSlopes<V> Slopes(V x, V y, V reference) const {
+    const V slope = static_cast<const Metric&>(*this).Slope(x - y, reference);
+    return {slope, Neg(slope)};
+  }
+};
+
+// p = 0 counts the coordinates that differ.
+struct CountOfUnequal : OfDifferences<CountOfUnequal> {
+  static constexpr Traits kTraits = {.cost = 1,
+                                     .positive_terms = true,
+                                     .of_differences = true,
+                                     .needs_distance = false,
+                                     .slope_has_reference = false};
 
   template <class V>
-  CALIPERS_INLINE V Step(V sum, V diff) const {
+  CALIPERS_INLINE V AddTerm(V sum, V diff) const {
     const V size = Abs(diff);
     return sum + IfThenElse(size > Splat<V>(0), Splat<V>(1), size);
   }
@@ -88,33 +87,43 @@ struct Count : UnpoweredMetric {
     return {Splat<V>(0), dist};
   }
   template <class V>
-  CALIPERS_INLINE V Slope(V /*diff*/, V /*scale*/) const {
+  CALIPERS_INLINE V Slope(V /*diff*/, V /*reference*/) const {
     return Splat<V>(0);
   }
 };
 
-struct Manhattan : UnpoweredMetric {
-  static constexpr bool kSlopeHasScale = false;
+struct Manhattan : OfDifferences<Manhattan> {
+  // Box matchers depend on the ties that a sum from left to right gives on their 4 columns.
+  static constexpr Traits kTraits = {.cost = 1,
+                                     .ordered_depth = 4,
+                                     .positive_terms = true,
+                                     .of_differences = true,
+                                     .norm_degree = 1,
+                                     .slope_has_reference = false};
 
   template <class V>
-  CALIPERS_INLINE V Step(V sum, V diff) const {
+  CALIPERS_INLINE V AddTerm(V sum, V diff) const {
     return MulAdd(Abs(diff), Splat<V>(one), sum);
   }
   template <class V>
-  CALIPERS_INLINE V Slope(V diff, V /*scale*/) const {
+  CALIPERS_INLINE V Slope(V diff, V /*reference*/) const {
     return Sign(diff);
   }
 
-  // Hidden from the compiler. Where adders and multipliers are separate units, the sum then runs
-  // beside the subtraction, and rounds just the same.
+  // The compiler cannot see that this is 1. Where adders and multipliers are separate units, the
+  // sum then runs beside the subtraction, and rounds just the same.
   float one = 1;
 };
 
-struct Chebyshev : UnpoweredMetric {
-  static constexpr bool kAdditive = false;
+struct Chebyshev : OfDifferences<Chebyshev> {
+  static constexpr Traits kTraits = {.cost = 1,
+                                     .additive = false,
+                                     .positive_terms = true,
+                                     .of_differences = true,
+                                     .norm_degree = 1};
 
   template <class V>
-  CALIPERS_INLINE V Step(V largest, V diff) const {
+  CALIPERS_INLINE V AddTerm(V largest, V diff) const {
     return Lanes<V>::Larger(largest, Abs(diff));
   }
   // Every tied coordinate gets the whole gradient.
@@ -124,11 +133,26 @@ struct Chebyshev : UnpoweredMetric {
   }
 };
 
-struct Euclidean : MetricDefaults {
-  static constexpr bool kSlopeHasScale = false;
+// The traits of a p-norm whose terms are powers, and so can overflow or underflow.
+constexpr Traits PowerTraits(int cost) {
+  return {.cost = cost,
+          .repair = Repair::kRescaledNorm,
+          .positive_terms = true,
+          .of_differences = true,
+          .norm_degree = 1,
+          .divides_by_distance = true};
+}
+
+struct Euclidean : OfDifferences<Euclidean> {
+  static constexpr Traits kTraits = [] {
+    Traits traits = PowerTraits(1);
+    traits.sums_squares = true;
+    traits.slope_has_reference = false;
+    return traits;
+  }();
 
   template <class V>
-  CALIPERS_INLINE V Step(V sum, V diff) const {
+  CALIPERS_INLINE V AddTerm(V sum, V diff) const {
     return MulAdd(diff, diff, sum);
   }
   template <class V>
@@ -140,14 +164,20 @@ struct Euclidean : MetricDefaults {
     return {UnlessCoincident(dist, grad / dist), dist};
   }
   template <class V>
-  CALIPERS_INLINE V Slope(V diff, V /*scale*/) const {
+  CALIPERS_INLINE V Slope(V diff, V /*reference*/) const {
     return diff;
   }
 };
 
 struct SquaredEuclidean : Euclidean {
-  static constexpr int kDegree = 2;
-  static constexpr bool kDividesByDistance = false;
+  static constexpr Traits kTraits = {.cost = 1,
+                                     .repair = Repair::kRescaledNorm,
+                                     .positive_terms = true,
+                                     .of_differences = true,
+                                     .norm_degree = 2,
+                                     .sums_squares = true,
+                                     .needs_distance = false,
+                                     .slope_has_reference = false};
 
   template <class V>
   CALIPERS_INLINE V Finish(V sum) const {
@@ -159,20 +189,22 @@ struct SquaredEuclidean : Euclidean {
   }
 };
 
-// 1 - cos = |x / |x| - y / |y||^2 / 2, which does not cancel as 1 - x.y / (|x| |y|) does. The
-// gradient is that of the unit rows, and still has to be projected onto the sphere.
+// 1 - cos = |x / |x| - y / |y||^2 / 2, which does not cancel as 1 - x.y / (|x| |y|) does. So this
+// is a squared distance of rows that packing has normalised: see math/cosine.h.
 struct Cosine : Euclidean {
-  static constexpr bool kNormalises = true;
-  static constexpr bool kDividesByDistance = false;
+  static constexpr Traits kTraits = {.cost = 1,
+                                     .normalises = true,
+                                     .repair = Repair::kAngle,
+                                     .positive_terms = true,
+                                     .of_differences = true,
+                                     .sums_squares = true,
+                                     .needs_distance = false,
+                                     .slope_has_reference = false};
 
-  // Rounding the unit rows moves a sum s by up to 4 u sqrt(s): from here on, under half the
-  // tolerance.
-  template <class T>
-  static constexpr T kLeastSum = sizeof(T) == 4 ? 0x1p-8 : 0x1p-13;
-
+  // Rounded unit rows can lie a little over 2 apart.
   template <class V>
   CALIPERS_INLINE V Finish(V sum) const {
-    return sum * Splat<V>(0.5);
+    return IfThenElse(sum > Splat<V>(4), Splat<V>(2), sum * Splat<V>(0.5));
   }
   template <class V>
   CALIPERS_INLINE PairWeight<V> Weigh(V grad, V dist) const {
@@ -180,13 +212,13 @@ struct Cosine : Euclidean {
   }
 };
 
-// p = kHalves / 2, by multiplies and square roots.
+// p = kHalves / 2 needs only multiplies and square roots.
 template <class T, int kHalves>
-struct SmallPower : MetricDefaults {
-  static constexpr int kCost = kHalves % 2 == 0 ? 2 : 8;
+struct SmallPower : OfDifferences<SmallPower<T, kHalves>> {
+  static constexpr Traits kTraits = PowerTraits(kHalves % 2 == 0 ? 2 : 8);
 
   template <class V>
-  CALIPERS_INLINE V Step(V sum, V diff) const {
+  CALIPERS_INLINE V AddTerm(V sum, V diff) const {
     const V size = Abs(diff);
     if constexpr (kHalves == 1) {
       return sum + Sqrt(size);
@@ -215,11 +247,11 @@ struct SmallPower : MetricDefaults {
     }
   }
   template <class V>
-  CALIPERS_INLINE V Slope(V diff, V scale) const {
+  CALIPERS_INLINE V Slope(V diff, V reference) const {
     if constexpr (kHalves == 1) {
-      return UnlessCoincident(diff, CopySignToAbs(scale / Sqrt(Abs(diff)), diff));
+      return UnlessCoincident(diff, CopySignToAbs(reference / Sqrt(Abs(diff)), diff));
     } else {
-      return CopySignToAbs(PowerLessOne(Abs(diff) * scale), diff);
+      return CopySignToAbs(PowerLessOne(Abs(diff) * reference), diff);
     }
   }
 
@@ -234,25 +266,21 @@ struct SmallPower : MetricDefaults {
   Power<T> root{2.0 / kHalves};
 };
 
-// Any finite p > 0. Its gradient is right wherever diff / dist is, so it stands in for the faster
-// ones when their weights leave the range.
+// This takes any finite p > 0. Its gradient is right wherever diff / dist is, so it stands in for
+// the faster ones when their weights leave the range.
 template <class T>
-struct AnyPower : MetricDefaults {
-  static constexpr int kCost = 16;
+struct AnyPower : OfDifferences<AnyPower<T>> {
+  static constexpr Traits kTraits = PowerTraits(16);
 
   CALIPERS_ANY_DEVICE explicit AnyPower(double p) : power(p), root(1 / p), power_less_one(p - 1) {}
 
   template <class V>
-  CALIPERS_INLINE V Step(V sum, V diff) const {
+  CALIPERS_INLINE V AddTerm(V sum, V diff) const {
     return sum + power(Abs(diff));
   }
   template <class V>
   CALIPERS_INLINE V Finish(V sum) const {
     return root(sum);
-  }
-  template <class V>
-  CALIPERS_INLINE PairWeight<V> Weigh(V grad, V dist) const {
-    return {UnlessCoincident(dist, grad), dist};
   }
   // A rounded distance may fall short of a difference, which a large p must not blow up.
   template <class V>
@@ -265,34 +293,41 @@ struct AnyPower : MetricDefaults {
   Power<T> power, root, power_less_one;
 };
 
-// The terms of a pair over the largest of them: their sum lies in [1, d].
-template <class T>
-struct RescaledPower : MetricDefaults {
+// x . y is a similarity: it has either sign, and the largest is the nearest.
+struct InnerProduct : SumOfTerms<InnerProduct> {
+  static constexpr Traits kTraits = {.cost = 1,
+                                     .largest_first = true,
+                                     .repair = Repair::kRescaledProduct,
+                                     .sums_products = true,
+                                     .needs_distance = false,
+                                     .slope_has_reference = false};
+
   template <class V>
-  CALIPERS_INLINE V Step(V sum, V diff) const {
-    return sum + power(Abs(diff) / Splat<V>(largest));
+  CALIPERS_INLINE V Step(V sum, V x, V y) const {
+    return MulAdd(x, y, sum);
   }
-
-  Power<T> power;
-  T largest;
+  template <class V>
+  CALIPERS_INLINE PairWeight<V> Weigh(V grad, V dist) const {
+    return {grad, dist};
+  }
+  template <class V>
+  CALIPERS_INLINE PairSlopes<V> Slopes(V x, V y, V /*reference*/) const {
+    return {y, x};
+  }
 };
-
-// A step whose column has a factor: on the difference, or for p = 0, on the count.
-template <class Metric, class V>
-CALIPERS_INLINE V ScaledStep(const Metric& metric, V sum, V diff, V scale) {
-  if constexpr (std::is_same_v<Metric, Count>) {
-    return MulAdd(metric.Step(Splat<V>(0), diff), scale, sum);
-  } else {
-    return metric.Step(sum, diff * scale);
-  }
-}
 
 // Calls visit with the struct of `formula`. `p` is a number, or the AnyPower made of it earlier.
 template <class T, class P, class Visit>
 CALIPERS_INLINE auto VisitMetric(Formula formula, const P& p, const Visit& visit) {
   switch (formula) {
+    case Formula::kSquaredEuclidean:
+      return visit(SquaredEuclidean{});
+    case Formula::kCosine:
+      return visit(Cosine{});
+    case Formula::kInnerProduct:
+      return visit(InnerProduct{});
     case Formula::kCount:
-      return visit(Count{});
+      return visit(CountOfUnequal{});
     case Formula::kManhattan:
       return visit(Manhattan{});
     case Formula::kEuclidean:
@@ -309,14 +344,15 @@ CALIPERS_INLINE auto VisitMetric(Formula formula, const P& p, const Visit& visit
       return visit(SmallPower<T, 6>{});
     case Formula::kPowerFour:
       return visit(SmallPower<T, 8>{});
-    case Formula::kSquaredEuclidean:
-      return visit(SquaredEuclidean{});
-    case Formula::kCosine:
-      return visit(Cosine{});
     case Formula::kAnyPower:
       break;
   }
   return visit(AnyPower<T>(p));
+}
+
+inline Traits TraitsOf(Formula formula, double p) {
+  return VisitMetric<float>(formula, p,
+                            []<class Metric>(const Metric&) { return Metric::kTraits; });
 }
 
 }  // namespace calipers::math

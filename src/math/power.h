@@ -60,7 +60,7 @@ class Power {
     const V large = Splat<V>(head_) * e;
     const V small = MulAdd(Splat<V>(p_), Log2NearOne(m), Splat<V>(tail_) * e);
     const V whole = Round(large + small);
-    const V result = Lanes<V>::Scale(Exp2NearZero((large - whole) + small), whole);
+    const V result = Lanes<V>::Ldexp(Exp2NearZero((large - whole) + small), whole);
     return IfThenElse(And(v > Splat<V>(0), v <= Splat<V>(LimitsOf<V>::max())), result, v);
   }
 

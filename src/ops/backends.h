@@ -15,7 +15,7 @@ template <class Job>
 void SetKernel(Plan& plan, const Device& device, KernelMaker<Job> Backend::* make,
                const Context& context, const Job& job) {
   const Backend& backend = BackendFor(device);
-  plan.SetKernel(backend.name, (backend.*make)(context, job));
+  plan.AddKernel(backend.name, (backend.*make)(context, job));
 }
 
 }  // namespace calipers

@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "core/error.h"
+#include "math/metrics.h"
 
 namespace calipers {
 namespace {
@@ -11,8 +12,7 @@ constexpr double kInfinitePFloat32 = 0x1p30;
 constexpr double kInfinitePFloat64 = 0x1p59;
 
 Formula ChooseFormula(const Metric& metric, DType dtype) {
-  if (metric.kind == MetricKind::kSquaredEuclidean) return Formula::kSquaredEuclidean;
-  if (metric.kind == MetricKind::kCosine) return Formula::kCosine;
+  if (metric.kind != Formula::kAnyPower) return metric.kind;
   const double p = metric.p;
   Require(p >= 0, Status::kBadValue, "p is ", p, ", but must be non-negative");
   if (p == 0) return Formula::kCount;
@@ -51,12 +51,13 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
     : plan_(plan) {
   pairs_.pairing = pairing;
   pairs_.formula = ChooseFormula(metric, x.dtype);
-  pairs_.p = metric.kind == MetricKind::kMinkowski ? metric.p : 2;
+  pairs_.p = metric.kind == Formula::kAnyPower ? metric.p : 2;
+  pairs_.traits = math::TraitsOf(pairs_.formula, pairs_.p);
   pairs_.dtype = x.dtype;
   pairs_.device = x.device;
-  pairs_.m = x.shape.FromBack(1);
-  pairs_.n = y.shape.FromBack(1);
-  pairs_.d = x.shape.FromBack(0);
+  pairs_.depth = x.shape.FromBack(0);
+  int64_t m = x.shape.FromBack(1);
+  int64_t n = y.shape.FromBack(1);
 
   const auto gather_axes = [&](bool of_x, bool of_y) {
     int64_t batches = 1;
@@ -65,7 +66,7 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
       const int64_t y_size = y.BroadcastSize(axis + 2);
       if ((x_size != 1) != of_x || (y_size != 1) != of_y) continue;
       if (of_x != of_y && x_size * y_size == 0) {
-        (of_x ? pairs_.m : pairs_.n) = 0;  // No batches of one set are one batch of no points.
+        (of_x ? m : n) = 0;  // No batches of one set are one batch of no points.
         continue;
       }
       batch_axes_[pairs_.batch_shape.rank()] = axis;
@@ -74,27 +75,29 @@ PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, P
     }
     return batches;
   };
-  pairs_.shared_batches = gather_axes(true, true);
-  pairs_.x_batches = gather_axes(true, false);
-  pairs_.y_batches = gather_axes(false, true);
+  const int64_t shared = gather_axes(true, true);
+  const int64_t x_alone = gather_axes(true, false);
+  const int64_t y_alone = gather_axes(false, true);
   // Broadcast points can promise more terms than any memory would, and kernels count in 64 bits.
   int64_t terms = 1;
-  for (const int64_t size :
-       {pairs_.shared_batches, pairs_.x_batches, pairs_.y_batches, pairs_.m, pairs_.n, pairs_.d}) {
+  for (const int64_t size : {shared, x_alone, y_alone, m, n, pairs_.depth}) {
     terms = CheckedProduct(terms, std::max<int64_t>(size, 1));
   }
-  pairs_.x = LayoutOf(x);
-  pairs_.y = LayoutOf(y);
+  pairs_.x = {LayoutOf(x), m, shared, x_alone, y_alone, true};
+  pairs_.y = {LayoutOf(y), n, shared, y_alone, x_alone, false};
 }
 
 std::optional<int> PairsBuilder::ScalesOf(const Tensor* scales) const {
   if (scales == nullptr) return std::nullopt;
-  Require(pairs_.formula != Formula::kCosine, Status::kUnsupported, "cosine takes no scales");
+  // The other repairs read the rows as they are.
+  const Repair repair = pairs_.traits.repair;
+  Require(repair == Repair::kNever || repair == Repair::kRescaledNorm, Status::kUnsupported,
+          "this metric takes no scales");
   Require(scales->dtype == AccumulatorOf(pairs_.dtype), Status::kDTypeMismatch, "scales is ",
           scales->dtype, ", but must be ", AccumulatorOf(pairs_.dtype));
-  RequireShape(*scales, Dims(&pairs_.d, 1));
-  Require(pairs_.d < 2 || scales->strides[0] == 1, Status::kUnsupported, "scales has the stride ",
-          scales->strides[0], ", but must be contiguous");
+  RequireShape(*scales, Dims(&pairs_.depth, 1));
+  Require(pairs_.depth < 2 || scales->strides[0] == 1, Status::kUnsupported,
+          "scales has the stride ", scales->strides[0], ", but must be contiguous");
   return plan_.PlaceOf(*scales);
 }
 

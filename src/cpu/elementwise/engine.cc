@@ -8,12 +8,13 @@
 #include <cstdlib>
 
 #include "core/arithmetic.h"
+#include "core/monitor.h"
 #include "core/promotion.h"
+#include "core/workers.h"
 #include "cpu/elementwise/arithmetic.h"
 #include "cpu/elementwise/conversions.h"
 #include "cpu/elementwise/strided_copy.h"
 #include "cpu/elementwise/tuning.h"
-#include "cpu/parallel.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 namespace {
@@ -167,7 +168,10 @@ class ElementwiseKernel final : public Kernel {
   template <class Body>
   void ForEachTile(const Place& origin, const Body& body) const {
     if (tiles_ == 1) return body({origin.data, job_.shape[row_dimension_], job_.shape[0]});
-    RunWorkers(context_, workers_, [&](int worker) {
+    // An input that is half overwritten could not be had back, so such a run is never interrupted.
+    const bool in_place = std::ranges::count(origin.data, origin.data[job_.input_count]) > 1;
+    const bool lasts = !in_place && tiles_ * tile_rows_ * tile_columns_ > kLastingElements;
+    RunWorkers(context_, workers_, lasts, [&](int64_t worker) {
       const int64_t share = CeilDiv(tiles_, workers_);
       const int rank = job_.shape.rank();
       std::array<int64_t, kMaxRank> index;
@@ -187,6 +191,7 @@ class ElementwiseKernel final : public Kernel {
           place.data[i] += offset * SizeOf(job_.operands[i].dtype);
         }
         body(place);
+        if (lasts) Worked(kWorkOfStridedElement * place.rows * place.columns);
         for (int d = 0; d < rank && (index[d] += TileSize(d)) >= job_.shape[d]; ++d) index[d] = 0;
       }
     });

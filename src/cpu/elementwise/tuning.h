@@ -29,7 +29,10 @@ inline constexpr int64_t kSmallPlane = 128;
 inline constexpr int64_t kWorkPerThread = 288 << 10;
 inline constexpr int64_t kWorkOfStridedElement = 16;
 
-// For each byte of a result.
+// Fewer elements are done before anyone could miss an interrupt.
+inline constexpr int64_t kLastingElements = 1 << 20;
+
+// This is the work for each byte of a result.
 constexpr int64_t WorkOf(Operation operation) {
   return operation == Operation::kCast ? 0 : operation == Operation::kDivide ? 1 : 4;
 }

@@ -1,0 +1,87 @@
+// Watches a run: counts the ways that its pairs take, and lets the host stop it, as Python does on
+// Ctrl-C. Both go through a pointer of the running thread, so any loop can report, however deep.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "core/way.h"
+
+namespace calipers {
+
+inline std::atomic<int (*)()> interrupt_check = nullptr;
+
+// The pairs that all finished runs of the process sent one way.
+int64_t TotalOf(Way way);
+
+// There is one for each run. It is made on the calling thread, and shared by all workers.
+class Monitor {
+ public:
+  // If `tally` is not null, the run's counts are added to it.
+  explicit Monitor(Tally* tally) : tally_(tally) {}
+
+  bool OnCallingThread() const { return std::this_thread::get_id() == caller_; }
+
+  // Whether the run is to stop. Only the calling thread asks the host, a few times a second.
+  bool Poll();
+  void FailIfInterrupted() const;
+
+  void Add(const Tally& counts);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Tally* tally_;
+  std::thread::id caller_ = std::this_thread::get_id();
+  Clock::time_point next_poll_{};
+  std::atomic<bool> interrupted_ = false;
+};
+
+// While it lives, the thread that made it reports to a monitor.
+class Reporter {
+ public:
+  explicit Reporter(Monitor& monitor) : monitor_(monitor), outer_(std::exchange(current_, this)) {}
+  Reporter(const Reporter&) = delete;
+  ~Reporter() {
+    if (counted_) monitor_.Add(counts_);
+    current_ = outer_;  // A signal handler may have started this run within another.
+  }
+
+  static Reporter& OfThisThread() { return *current_; }
+
+  Monitor& monitor() const { return monitor_; }
+
+  void Count(Way way, int64_t pairs) {
+    counts_[static_cast<size_t>(way)] += pairs;
+    counted_ = true;
+  }
+
+  void Worked(int64_t work) {
+    if ((work_until_poll_ -= work) > 0) return;
+    work_until_poll_ = kWorkPerPoll;
+    if (monitor_.Poll()) monitor_.FailIfInterrupted();
+  }
+
+ private:
+  // This is 10 us at full speed, which hides the reading of the clock. It is still only
+  // milliseconds where awkward data makes the work a thousand times slower than was estimated.
+  static constexpr int64_t kWorkPerPoll = 1 << 20;
+
+  static inline constinit thread_local Reporter* current_ = nullptr;
+
+  Monitor& monitor_;
+  Reporter* outer_;
+  int64_t work_until_poll_ = kWorkPerPoll;
+  bool counted_ = false;
+  Tally counts_{};
+};
+
+inline void Count(Way way, int64_t pairs) { Reporter::OfThisThread().Count(way, pairs); }
+
+// Every loop that can last calls this, with the number of Euclidean terms that would have taken as
+// long. It throws if the run was interrupted.
+inline void Worked(int64_t work) { Reporter::OfThisThread().Worked(work); }
+
+}  // namespace calipers

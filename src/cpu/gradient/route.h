@@ -1,0 +1,50 @@
+// Chooses the route of the gradients of cdist and pdist.
+#pragma once
+
+#include "cpu/gradient/schedule.h"
+#include "cpu/pairs/batch_group.h"
+#include "cpu/pairs/tiling.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+struct GradientRoute {
+  bool in_batch_lanes = false;
+  bool swaps = false;           // The blocks need an x that wants its gradient.
+  bool pairs_in_lanes = false;  // Otherwise columns are.
+  Form remeasuring = Form::kSinglePairs;
+  GradientSchedule schedule{};
+  double work = 0;
+  int64_t band = 0;  // A task takes this many columns.
+};
+
+template <class T>
+GradientRoute ChooseGradientRoute(const Context& context, const DistanceBackwardJob& job) {
+  const bool remeasures = math::Remeasures(job.pairs);
+  // A broadcast set's gradient would be a sum across lanes.
+  const bool broadcasts = job.pairs.x.repeats != 1 || job.pairs.y.repeats != 1;
+  if (!broadcasts && !remeasures && TakesBatchLanes(job.pairs)) return {.in_batch_lanes = true};
+
+  const Pairs pairs = job.grad_x ? job.pairs : job.pairs.Swapped();
+  const int64_t depth = pairs.depth, padded_depth = RoundUp(depth, kLanes<T>);
+  const int64_t n = std::min<int64_t>(pairs.y.rows, kGradientBlock);
+  const bool pair_lanes_pay =
+      pairs.x.rows >= kMinPairLaneRows &&
+      depth * (RoundUp(n, kLanes<T>) + kPairsPerLaneReduction) < padded_depth * n;
+
+  const GradientSchedule schedule(pairs);
+  const double work = WorkOf(pairs, WorkOfPair(padded_depth, pairs.traits.cost + 1));
+  // Columns are independent, but each band of them weighs the pairs again.
+  const int threads = WorkersFor(context, work, context.threads);
+  const int64_t tracks_per_thread = pairs.pairing == Pairing::kCross ? 2 : 4;
+  const bool splits =
+      pairs.x.shared_batches * schedule.tracks() < tracks_per_thread * threads && !remeasures;
+  return {.swaps = !job.grad_x,
+          .pairs_in_lanes = depth <= kGradientWidth<T> && Takes(Way::kPairLanes, pair_lanes_pay),
+          .remeasuring =
+              remeasures ? ChooseForm(pairs, PackingPays<T>(pairs), false) : Form::kSinglePairs,
+          .schedule = schedule,
+          .work = work,
+          .band = RoundUp(CeilDiv(depth, splits ? threads : 1), 2 * kGradientWidth<T>)};
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,0 +1,55 @@
+// The point that both sets are centred on before their rows are multiplied, and a look at how close
+// their pairs are beside the norms that remain.
+#pragma once
+
+#include <array>
+
+#include "cpu/pairs/packer.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+// How far an estimate may lie from the truth, in terms of the two centred rows.
+template <class T>
+struct Blur {
+  // A length that is no shorter than that of a row with this squared norm.
+  HWY_INLINE Vec<T> LengthOf(Vec<T> norm) const {
+    return hn::Sqrt(norm) + hn::Set(Tag<T>(), floor);
+  }
+
+  // An estimate of x . y and its measured value differ by under this share of |x| |y|.
+  T ShareOfLengths() const {
+    return T{2.1} * displacement + 2 * arithmetic + 64 * std::numeric_limits<T>::epsilon();
+  }
+
+  T arithmetic;    // An estimate of D^2 is off by under this share of |x|^2 + |y|^2.
+  T displacement;  // Before that, rounding has moved each row by under this share of its length.
+  T floor;         // This allows for rows so short that they underflow.
+};
+
+template <class T>
+class Centre {
+ public:
+  Centre(const Pairs& pairs, Arena& arena);
+
+  // Takes the per-column median of a sample of y: unlike the mean, it ignores outliers and keeps
+  // whole numbers whole. A metric that moving both sets would change keeps the origin.
+  void Choose(const Matrix& x, int64_t m, const Matrix& y, int64_t n);
+
+  // Whether enough sampled pairs have D^2 > share (|x|^2 + |y|^2) + least for the others to be
+  // measured singly.
+  bool Separates(T share, T least) const;
+
+  // They are aligned, and padded with zeros to a whole vector.
+  const T* values() const { return values_; }
+
+ private:
+  int64_t depth_;
+  bool moves_;
+  Packer<T> packer_;
+  T* values_;
+  T* samples_;
+  std::array<T, kCentreSamples> squares_{};
+  std::array<T, kCentreSamples> norms_{};
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

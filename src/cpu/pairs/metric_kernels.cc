@@ -1,0 +1,202 @@
+#include "cpu/pairs/metric_kernels.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+namespace {
+
+template <class T>
+HWY_NOINLINE T MeasureCarefully(const RowPair<T>& pair, const Traits& traits, double p) {
+  return math::MeasureCarefully<T>(pair, traits, p);
+}
+
+// The kernels that need only steps and slopes, and which some metrics therefore share.
+template <class T, class Terms>
+class KernelsOfTerms : public MetricKernels<T> {
+ public:
+  explicit KernelsOfTerms(const Terms& terms) : terms_(terms) {}
+
+  void SumStrip(const StripTask<T>& task) const final {
+    if (task.scales)
+      return CALIPERS_ISA::SumStrip(ScaledStep<T, Terms>{{terms_}, task.scales}, task);
+    if constexpr (Terms::kTraits.cost == 1) {
+      if (task.depth <= kShallowDepth && !task.resume) {
+        return SumShallowStrip<kShallowDepth>(terms_, task);
+      }
+    }
+    CALIPERS_ISA::SumStrip(MetricStep<Terms>{terms_}, task);
+  }
+
+  void SumBatches(const BatchPoints<T>& points, T* sums) const final {
+    SumBatchTile(terms_, points, sums);
+  }
+
+  void SumPairs(const RowPair<T>& first, int x_rows, int y_rows, T* sums,
+                int64_t sums_stride) const override {
+    int j = 0;
+    if constexpr (Terms::kTraits.cost == 1) {
+      const bool plain =
+          first.x.template Holds<T>() && first.y.template Holds<T>() && !first.scales;
+      if (plain && first.depth <= kShortPairDepth && !SumsInOrder<Terms>(first.depth)) {
+        const Terms terms = terms_;
+        const Rows<T> x = {first.x.template As<T>(), first.x.row_stride};
+        const Rows<T> y = {first.y.template As<T>(), first.y.row_stride};
+        for (const int depth = static_cast<int>(first.depth); j + kLanes<T> <= y_rows;
+             j += kLanes<T>) {
+          for (int i = 0; i < x_rows; ++i) {
+            hn::StoreU(SumShortPairs(terms, x[i], {y[j], y.stride}, depth), Tag<T>(),
+                       sums + i * sums_stride + j);
+          }
+        }
+      }
+    }
+    RowPair<T> pair = first.From(0, j);
+    const int64_t step = first.y.From(kLanes<T>).data - first.y.data;
+    for (; j < y_rows; j += kLanes<T>, pair.y.data += step) {
+      Vec<T> vectors[kStripRows];
+      SumPairVectors(terms_, pair, x_rows, FirstRows(std::min(y_rows - j, kLanes<T>)), vectors);
+      for (int i = 0; i < x_rows; ++i) hn::StoreU(vectors[i], Tag<T>(), sums + i * sums_stride + j);
+    }
+  }
+
+  void Backpropagate(const GradientTask<T>& task) const final {
+    if (task.grad_y == nullptr) return BackpropagateTile<Gradients::kOfX>(terms_, task);
+    BackpropagateTile<Gradients::kOfBoth>(terms_, task);
+  }
+
+  void BackpropagateMasked(const GradientTask<T>& task) const final {
+    BackpropagateTile<Gradients::kMasked>(terms_, task);
+  }
+
+  void BackpropagateInPairLanes(const GradientTask<T>& task) const final {
+    BackpropagateTileInPairLanes(terms_, task);
+  }
+
+  void BackpropagateBatches(const BatchPoints<T>& points,
+                            const BatchGradients<T>& gradients) const final {
+    BackpropagateBatchTile(terms_, points, gradients);
+  }
+
+  void BackpropagatePairs(std::span<const PairGradient<T>> pairs, int64_t depth) const final {
+    const Tag<T> d;
+    const Terms terms = terms_;
+    for (const PairGradient<T> pair : pairs) {
+      const Vec<T> weight = hn::Set(d, pair.weight.weight);
+      const Vec<T> reference = hn::Set(d, pair.weight.reference);
+      ForEachVector<T>(depth, [&](int64_t k, auto count) {
+        const auto slopes =
+            terms.Slopes(LoadUpTo(d, pair.x + k, count), LoadUpTo(d, pair.y + k, count), reference);
+        hn::Store(hn::MulAdd(weight, slopes.of_x, hn::Load(d, pair.sums + k)), d, pair.sums + k);
+      });
+    }
+  }
+
+ protected:
+  Terms terms_;
+};
+
+template <class T, class Metric>
+class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
+  using Base = KernelsOfTerms<T, typename Metric::Terms>;
+  static constexpr Traits kTraits = Metric::kTraits;
+
+ public:
+  KernelsOf(const Metric& metric, const Pairs& pairs)
+      : Base(metric), metric_(metric), p_(pairs.p), least_sum_(math::LeastSum<T>(pairs)) {}
+
+  // Single pairs are not packed, so rows that packing would normalise must be measured carefully.
+  void SumPairs(const RowPair<T>& first, int x_rows, int y_rows, T* sums,
+                int64_t sums_stride) const override {
+    if (!kTraits.normalises) return Base::SumPairs(first, x_rows, y_rows, sums, sums_stride);
+    for (int i = 0; i < x_rows; ++i, sums += sums_stride) {
+      for (int j = 0; j < y_rows; ++j)
+        sums[j] = 2 * MeasureCarefully(first.From(i, j), kTraits, p_);
+    }
+  }
+
+  int Finish(const T* sums, int count, bool trust_zero, T* distances,
+             int64_t* doubts) const override {
+    const Tag<T> d;
+    const Metric metric = metric_;
+    const Vec<T> least = hn::Set(d, least_sum_);
+    int doubted = 0;
+    ForEachVector<T>(count, [&](int64_t j, auto lanes) {
+      const Vec<T> sum = LoadUpTo(d, sums + j, lanes);
+      StoreUpTo(metric.Finish(sum), d, distances + j, lanes);
+      auto doubt = Doubtful(sum, least, lanes);
+      if (HWY_LIKELY(hn::AllFalse(d, doubt))) return;
+      if (trust_zero) doubt = hn::AndNot(sum == hn::Zero(d), doubt);
+      doubted += ListBits(BitsOf(d, doubt), j, doubts + doubted);
+    });
+    return doubted;
+  }
+
+  void Measure(const RowPair<T>& first, PairList list, T* distances) const override {
+    const Tag<T> d;
+    for (int64_t n = 0; n < list.count; n += kLanes<T>) {
+      const PairList part = list.Part(n, kLanes<T>);
+      Worked(part.count * (first.depth * kTraits.cost + kPairWork));
+      auto doubts = hn::FirstN(d, part.count);
+      if constexpr (!kTraits.normalises) {
+        Vec<T> sums;
+        SumPairVectors(this->terms_, first, 1, part, &sums);
+        hn::StoreN(metric_.Finish(sums), d, distances + n, part.count);
+        doubts = Doubtful(sums, hn::Set(d, least_sum_), part.count);
+      }
+      ForEachTrue(d, doubts, [&](int lane) {
+        const RowPair<T> pair = first.From(part.x ? part.x[lane] : 0, part.y[lane]);
+        T& distance = distances[n + lane];
+        if (!kTraits.normalises && distance == 0 && SameBlock(pair.x, pair.y, 1, pair.depth))
+          return;
+        distance = MeasureCarefully(pair, kTraits, p_);
+      });
+    }
+  }
+
+  bool Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
+             T* references) const override {
+    const Tag<T> d;
+    const Vec<T> least = hn::Set(d, least_distance);
+    auto needs_care = hn::MaskFalse(d);
+    ForEachVector<T>(count, [&](int64_t j, auto lanes) {
+      const Vec<T> g = LoadUpTo(d, grad + j, lanes);
+      const Vec<T> distance = math::DistanceToWeigh(g, LoadUpTo(d, dist + j, lanes));
+      const auto [weight, reference] = metric_.Weigh(g, distance);
+      StoreUpTo(weight, d, weights + j, lanes);
+      if constexpr (kTraits.slope_has_reference) StoreUpTo(reference, d, references + j, lanes);
+      needs_care = hn::Or(needs_care, math::NeedsCare<Metric>(g, distance, weight, least));
+    });
+    return hn::AllFalse(d, needs_care);
+  }
+
+ private:
+  static HWY_INLINE hn::Mask<Tag<T>> Doubtful(Vec<T> sum, Vec<T> least, int lanes) {
+    const Tag<T> d;
+    if constexpr (kTraits.repair == Repair::kNever) return hn::MaskFalse(d);
+    return hn::AndNot(math::IsTrustedSum<Metric>(sum, least), hn::FirstN(d, lanes));
+  }
+
+  Metric metric_;
+  double p_;
+  T least_sum_;
+};
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<const MetricKernels<T>> MetricKernels<T>::Make(const Pairs& pairs,
+                                                               Formula formula) {
+  return math::VisitMetric<T>(
+      formula, pairs.p,
+      [&]<class Metric>(const Metric& metric) -> std::unique_ptr<const MetricKernels> {
+        return std::make_unique<KernelsOf<T, Metric>>(metric, pairs);
+      });
+}
+
+template <class T>
+math::PairWeight<T> MetricKernels<T>::WeighRescaled(const RowPair<T>& pair, double p, T grad) {
+  return math::RescaledNorm<T>(pair, p).Weigh(grad, p);
+}
+
+template class MetricKernels<float>;
+template class MetricKernels<double>;
+
+}  // namespace calipers::cpu::CALIPERS_ISA

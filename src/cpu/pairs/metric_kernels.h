@@ -1,0 +1,62 @@
+// All the code that depends on a metric's struct, behind one interface, so that the loops around it
+// are compiled once for each float type.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "cpu/pairs/micro/batches.h"
+#include "cpu/pairs/micro/gradients.h"
+#include "cpu/pairs/micro/strips.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+// One pair's gradient for x is to be added to `sums`, which is padded to whole vectors.
+template <class T>
+struct PairGradient {
+  const T* x;
+  const T* y;
+  T* sums;
+  math::PairWeight<T> weight;
+};
+
+template <class T>
+class MetricKernels {
+ public:
+  static std::unique_ptr<const MetricKernels> Make(const Pairs& pairs, Formula formula);
+  static auto Make(const Pairs& pairs) { return Make(pairs, pairs.formula); }
+
+  virtual ~MetricKernels() = default;
+
+  virtual void SumStrip(const StripTask<T>& task) const = 0;
+  virtual void SumBatches(const BatchPoints<T>& points, T* sums) const = 0;
+
+  // Sums the leading rows of first.x against those of first.y. `sums` has room for whole vectors.
+  virtual void SumPairs(const RowPair<T>& first, int x_rows, int y_rows, T* sums,
+                        int64_t sums_stride) const = 0;
+
+  // Turns sums into distances, perhaps in place. A sum that may have left the range, and a NaN, are
+  // in doubt: their places go to `doubts` by ListBits, and their number is returned.
+  virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
+                     int64_t* doubts) const = 0;
+
+  // Gives the distances of pairs that are counted from `first`. Each is right at any magnitude, and
+  // depends on its two rows alone.
+  virtual void Measure(const RowPair<T>& first, PairList list, T* distances) const = 0;
+
+  // Gives pairs their weights and references. Returns false if one of them math::NeedsCare.
+  virtual bool Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
+                     T* references) const = 0;
+
+  virtual void Backpropagate(const GradientTask<T>& task) const = 0;
+  virtual void BackpropagateMasked(const GradientTask<T>& task) const = 0;
+  virtual void BackpropagateInPairLanes(const GradientTask<T>& task) const = 0;
+  virtual void BackpropagateBatches(const BatchPoints<T>& points,
+                                    const BatchGradients<T>& gradients) const = 0;
+  virtual void BackpropagatePairs(std::span<const PairGradient<T>> pairs, int64_t depth) const = 0;
+
+  // Weighs a pair of a p-norm whose distance is out of range, for the slopes of AnyPower.
+  static math::PairWeight<T> WeighRescaled(const RowPair<T>& pair, double p, T grad);
+};
+
+}  // namespace calipers::cpu::CALIPERS_ISA

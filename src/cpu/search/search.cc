@@ -1,0 +1,45 @@
+// knn and Chamfer.
+
+#include "cpu/operators.h"
+#include "cpu/search/boxes.h"
+#include "cpu/search/scan.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+namespace {
+
+template <class T>
+class Search {
+ public:
+  Search(const Context& context, const NeighbourJob& job)
+      : route_(ChooseSearchRoute<T>(context, job)),
+        job_(job),
+        kernels_(MetricKernels<T>::Make(job.pairs)) {
+    if (route_.copies_y) copy_.emplace(job_.pairs);
+    if (route_.swaps) job_ = job_.Swapped();
+  }
+
+  void Run(Driver& driver) const {
+    driver.Once([&] {
+      CheckLengths(driver.data(), job_.pairs, job_.x_lengths, job_.pairs.x);
+      CheckLengths(driver.data(), job_.pairs, job_.y_lengths, job_.pairs.y);
+    });
+    if (route_.in_boxes) return SearchInBoxes(driver, job_, *kernels_);
+    if (copy_) copy_->Run(driver);
+    if (route_.swaps) driver.Count(Way::kSwapped, job_.pairs.count());
+    SearchByScan(driver, job_, route_, *kernels_);
+  }
+
+ private:
+  SearchRoute route_;
+  NeighbourJob job_;
+  std::unique_ptr<const MetricKernels<T>> kernels_;
+  std::optional<PlainCopy> copy_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeNeighbours(const Context& context, const NeighbourJob& job) {
+  return MakeDriven<Search>(context, job);
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA

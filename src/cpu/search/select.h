@@ -1,0 +1,109 @@
+// Selects and ranks the smallest of some keys or distances.
+#pragma once
+
+#include <numeric>
+
+#include "cpu/pairs/estimated_tiles.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+template <class T>
+inline constexpr Key<T> kLastKey = std::numeric_limits<Key<T>>::max();
+
+template <class T>
+HWY_INLINE Key<T> KeyOf(T value) {
+  return hwy::BitCastScalar<Key<T>>(value);
+}
+
+template <class T>
+HWY_INLINE Key<T> OrderOf(T distance, bool largest_first) {
+  return hn::GetLane(math::OrderOf(hn::Set(hn::CappedTag<T, 1>(), distance), largest_first));
+}
+
+template <class T>
+HWY_INLINE Vec<Key<T>> LoadKeys(const T* values) {
+  return hn::BitCast(Tag<Key<T>>(), hn::Load(Tag<T>(), values));
+}
+
+// Gives a value that at least k of the keys do not exceed, and few more. If there are fewer, that
+// is the last key. The keys are aligned, and whole vectors of them may be read.
+template <class T>
+HWY_INLINE Key<T> BoundOfSmallest(const Key<T>* keys, int64_t count, int64_t k) {
+  using K = Key<T>;
+  if (count < k) return kLastKey<T>;
+  const Tag<K> d;
+  const int64_t whole = (count - 1) / kLanes<K> * kLanes<K>;
+  const auto real = hn::FirstN(d, count - whole);
+  const Vec<K> tail = hn::IfThenElse(real, hn::Load(d, keys + whole), hn::Set(d, kLastKey<T>));
+  Vec<K> least = tail;
+  Vec<K> most = hn::IfThenElseZero(real, tail);
+  for (int64_t i = 0; i < whole; i += kLanes<K>) {
+    least = hn::Min(least, hn::Load(d, keys + i));
+    most = hn::Max(most, hn::Load(d, keys + i));
+  }
+  K low = hn::ReduceMin(d, least);
+  K high = hn::ReduceMax(d, most);
+  // Halving the bits would spend its first steps on the exponents between 0 and the usual keys.
+  constexpr K kFewOctaves = K{2} << (std::numeric_limits<T>::digits - 1);
+  for (K step = std::min<K>((high - low) / 2, kFewOctaves) + 1; low < high;
+       step = (high - low + 1) / 2) {
+    const K middle = high - step;
+    int64_t within = hn::CountTrue(d, tail <= hn::Set(d, middle));
+    for (int64_t i = 0; i < whole; i += kLanes<K>) {
+      within += hn::CountTrue(d, hn::Load(d, keys + i) <= hn::Set(d, middle));
+    }
+    if (static_cast<uint64_t>(within - k) <= static_cast<uint64_t>(k / 8)) return middle;
+    low = within < k ? middle + 1 : low;
+    high = within < k ? high : middle;
+  }
+  return high;
+}
+
+// Gives each distance's place in a stable sort. All arrays are aligned, with room for whole
+// vectors.
+template <class T>
+void RankDistances(const T* distances, int64_t count, bool largest_first, Key<T>* ranks,
+                   Key<T>* scratch) {
+  using K = Key<T>;
+  // Up to here, comparing all pairs in lanes beats a sort's mispredicted branches.
+  constexpr int kMostCompared = 32 * kLanes<K>;
+  const Tag<K> bits;
+  K* const keys = count > kMostCompared ? ranks : scratch;
+  for (int64_t i = 0; i < count; i += kLanes<K>) {
+    hn::Store(math::OrderOf(hn::Load(Tag<T>(), distances + i), largest_first), bits, keys + i);
+  }
+  if (count > kMostCompared) {
+    int64_t comparisons = 0;
+    std::iota(scratch, scratch + count, 0);
+    std::sort(scratch, scratch + count, [&](K a, K b) {
+      if (++comparisons % kPairsPerReport == 0) Worked(kPairsPerReport * kWorkPerChosenPair);
+      return std::pair(ranks[a], a) < std::pair(ranks[b], b);
+    });
+    for (int64_t rank = 0; rank < count; ++rank) ranks[scratch[rank]] = rank;
+    return;
+  }
+  using Signed = hwy::MakeSigned<T>;
+  const Tag<Signed> d;
+  // Not every instruction set compares unsigned lanes.
+  for (int i = 0; i < count; i += kLanes<K>) {
+    hn::Store(hn::Xor(hn::Load(bits, keys + i), hn::Set(bits, hwy::SignMask<T>())), bits, keys + i);
+  }
+  for (int first = 0; first < count; first += kLanes<K>) {
+    const Vec<Signed> own = hn::BitCast(d, hn::Load(bits, keys + first));
+    const Vec<Signed> one = hn::Set(d, 1);
+    const auto key = [&](int i) { return hn::Set(d, static_cast<Signed>(keys[i])); };
+    Vec<Signed> rank = hn::Zero(d);
+    // An earlier key also goes first if it is equal.
+    int i = 0;
+    for (; i < first; ++i) rank = hn::MaskedAddOr(rank, key(i) <= own, rank, one);
+    Vec<Signed> ahead = hn::Iota(d, 0);
+    for (const int end = std::min<int64_t>(first + kLanes<K>, count); i < end; ++i, ahead -= one) {
+      rank =
+          hn::MaskedAddOr(rank, key(i) < own + hn::Min(hn::ZeroIfNegative(ahead), one), rank, one);
+    }
+    for (; i < count; ++i) rank = hn::MaskedAddOr(rank, key(i) < own, rank, one);
+    hn::Store(hn::BitCast(bits, rank), bits, ranks + first);
+  }
+}
+
+}  // namespace calipers::cpu::CALIPERS_ISA

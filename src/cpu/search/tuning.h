@@ -1,0 +1,45 @@
+// The thresholds of the neighbour search, measured on the machine of docs/performance.md. Work is
+// counted as in pairs/tuning.h.
+#pragma once
+
+#include "cpu/pairs/tuning.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+// A shortlist holds indices in the lanes of its keys.
+inline constexpr int64_t kMostCandidates = 1 << 30;
+// It takes this much to rank a neighbour.
+inline constexpr double kWorkPerNeighbour = 1500;
+// Gathering one scattered row costs as much as copying this many together.
+inline constexpr int kCopiesPerScatteredRow = 4;
+// It takes this long to find which of a shortlist's keys can be dropped.
+inline constexpr double kCyclesPerPruning = 150;
+// Up to this depth, measuring the rivals of a point of y beats keeping a whole block's keys.
+inline constexpr int kMostUnkeptDepth = 7;
+// A block's shortlists hold about this many neighbours, in 2 MB.
+inline constexpr int64_t kNeighboursPerBlock = 50000;
+// A search is split along y only while each part has this many candidates for each neighbour.
+inline constexpr int64_t kCandidatesPerNeighbour = 16;
+// For so many blocks the nearest point changes too often for a branch on it to be predicted.
+inline constexpr int kBlocksWithHits = 8;
+// A Chamfer task keeps the shortlists of so many rows of y, in 1 MB.
+inline constexpr int64_t kMostListsOfY = 4096;
+
+// ---- The search of point clouds in boxes ----
+
+// It costs as much as a scan does on so many pairs.
+inline constexpr int kPairsPerBoxedQuery = 760;
+inline constexpr int kPairsPerBoxedNeighbour = 40;
+inline constexpr int kPairsPerBoxedPoint = 120;
+// A group has this many queries for the square root of their number.
+inline constexpr double kGroupPerRoot = 1.6;
+inline constexpr int kLeastGroup = 6 * kStripRows;
+// Its first margin is this share of the side of a cube that holds so many more points than wanted.
+inline constexpr double kMarginShare = 0.55;
+inline constexpr int kSpareNeighbours = 2;
+// These bound its memory.
+inline constexpr int64_t kMostSelected = 8192;
+inline constexpr int64_t kMostBoxedNeighbours = 128;
+inline constexpr int kMostCloudCopies = 4;
+
+}  // namespace calipers::cpu::CALIPERS_ISA
