@@ -1,23 +1,26 @@
 """Times Calipers beside its fastest peer. The ratio is the peer's time over ours."""
 
 import argparse
+import json
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-import torch
-
 import calipers
 
-from . import chart, distances, elementwise, neighbours
-from .harness import Case, report, use_threads
+from . import chart, distances, elementwise, kernels, neighbours
+from .harness import Case, use_threads
+from .tables import report
 
 SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "distances": ("Distances, as unchanged torch code", distances.torch_cases),
+    "second-derivatives": ("A gradient penalty", distances.penalty_cases),
     "numpy": ("Distances through NumPy", distances.numpy_cases),
     "neighbours": ("Neighbours", neighbours.cases),
     "clouds": ("Point clouds", neighbours.cloud_cases),
+    "clouds-large": ("Millions of points", neighbours.large_cloud_cases),
     "elementwise": ("Elementwise, in cache", partial(elementwise.torch_cases, "64K")),
     "elementwise-tiny": ("Elementwise, 8 elements", partial(elementwise.torch_cases, "8")),
     "elementwise-large": ("Elementwise, out of cache", partial(elementwise.torch_cases, "8M")),
@@ -27,39 +30,40 @@ SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
 }
 
 
-def describe_machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return (
-        f"{model[1] if model else 'Unnamed CPU'}, {calipers.get_instruction_set()}, "
-        f"{torch.get_num_threads()} threads, torch {torch.__version__}"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
     parser.add_argument("-k", default="", help="only the cases that match this regular expression")
     parser.add_argument("--seconds", type=float, default=0.6, help="time to spend on each case")
     parser.add_argument("--threads", type=int, default=calipers.get_num_threads())
-    parser.add_argument("--instruction-set", choices=calipers.instruction_sets())
-    parser.add_argument("--chart", type=Path, help="also draw the ratios, to an SVG or PNG file")
+    kernels.add_option(parser)
+    parser.add_argument("--json", type=Path, help="also save each case's times to this file")
+    peers = parser.add_mutually_exclusive_group()
+    peers.add_argument("--chart", type=Path, help="also draw the ratios, to an SVG or PNG file")
+    peers.add_argument("--alone", action="store_true", help="time Calipers without its peers")
     options = parser.parse_args()
     if unknown := set(options.suites).difference(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}")
 
-    if options.instruction_set:
-        calipers.set_instruction_set(options.instruction_set)
+    kernels.select(options.instruction_set)
     results = {}
     with use_threads(options.threads):
-        machine = describe_machine()
-        print(machine, end="\n\n")
+        machine, libraries = kernels.describe_machine(), kernels.describe_peers()
+        print(machine, libraries, sep="\n\n", end="\n\n")
         for name in options.suites or SUITES:
             title, cases = SUITES[name]
-            print(f"## {title}\n")
+            print(f"## {title}\n", flush=True)
             chosen = (case for case in cases() if re.search(options.k, case.name))
-            results[title] = report(chosen, options.seconds)
+            if options.alone:
+                chosen = (replace(case, peers=(), product=None) for case in chosen)
+            results[name] = report(chosen, options.seconds)
+            if options.json:  # Saved after each suite, so that an interrupted run keeps them.
+                suites = {suite: list(map(asdict, done)) for suite, done in results.items()}
+                saved = {"machine": machine, "kernels": libraries, "suites": suites}
+                options.json.write_text(json.dumps(saved, indent=1))
     if options.chart:
-        chart.draw(results, machine, options.chart)
+        titled = {SUITES[name][0]: done for name, done in results.items() if done}
+        chart.draw(titled, machine, options.chart)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,14 @@ from torch.nn.functional import normalize
 
 import calipers
 
+from . import clouds
 from .harness import Case, Contender
 
 Shape = tuple[int, ...]
 CHECKED_ROWS = 16
 CHECKED_TERMS = 10**7
+LARGE_COLUMN_SCALE = 30
+PRODUCT_FLOOR = 0.85
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Workload:
     condensed: bool = False
     dtype: torch.dtype = torch.float32
     clusters: int = 0
+    large_columns: int = 0
+    cloud: str = ""  # One of clouds.KINDS, in place of normal rows.
+    apart: float = 0  # How far y is moved along each axis.
     layout: str = ""  # Or "column-major", or "sliced".
     metric: str = "minkowski"
     device: str = "cpu"
@@ -42,25 +48,33 @@ class Workload:
         parts = [f"pdist {x}" if self.condensed else f"{x} by {y or 'itself'}"]
         parts += [f"p={self.p:g}" if self.metric == "minkowski" else self.metric]
         parts += [str(self.dtype).removeprefix("torch.")] * (self.dtype != torch.float32)
+        parts += [self.cloud] * bool(self.cloud) + ["far apart"] * bool(self.apart)
+        parts += [f"{self.large_columns} large columns"] * bool(self.large_columns)
         parts += ["clustered"] * bool(self.clusters) + ["with backward"] * self.backward
         return ", ".join(parts + [self.layout] * bool(self.layout))
 
     def points(self) -> tuple[Tensor, Tensor]:
         generator = torch.Generator().manual_seed(0)
         centres = torch.randn(self.clusters, self.x[-1], generator=generator)
+        rng = np.random.default_rng(0)
 
-        def draw(shape: Shape) -> Tensor:
-            points = torch.randn(shape, generator=generator)
+        def draw(shape: Shape, offset: float = 0) -> Tensor:
+            if self.cloud:
+                rows = clouds.KINDS[self.cloud](rng, math.prod(shape[:-1]), shape[-1])
+                points = torch.from_numpy(rows).reshape(shape)
+            else:
+                points = torch.randn(shape, generator=generator)
             if self.clusters:
                 labels = torch.randint(self.clusters, shape[:-1], generator=generator)
                 points = centres[labels] + 0.05 * points
-            points = points.to(self.device, self.dtype)
+            points[..., : self.large_columns] *= LARGE_COLUMN_SCALE
+            points = points.add_(offset).to(self.device, self.dtype)
             if self.layout == "sliced":
                 return points.repeat_interleave(2, -1)[..., ::2]
             return points.mT.contiguous().mT if self.layout else points
 
         x = draw(self.x)
-        return x, x if self.y is None else draw(self.y)
+        return x, x if self.y is None else draw(self.y, self.apart)
 
     def error_of(self, x: Tensor, y: Tensor) -> Callable[[object], float]:
         """The largest error of some rows against float64: relative, or absolute at distance 0."""
@@ -102,12 +116,20 @@ WORKLOADS = [
     Workload((768, 128), None, floor=3, backward=True, condensed=True),
     Workload((4096, 3), None, floor=3, condensed=True),
 ]
+PENALTIES = [
+    Workload((1024, 3), (1024, 3), floor=2),
+    Workload((512, 64), (512, 64), floor=1),
+    Workload((256, 512), (256, 512), floor=1),
+    *(Workload((256, 64), (256, 64), p, floor=1) for p in (1.5, 3)),
+]
 
 
 def stock_distances(work: Workload, x: Tensor, y: Tensor) -> Callable[[], Tensor]:
     """As PyTorch's users write them."""
     if work.metric == "cosine":
         return lambda: 1 - normalize(x, dim=-1) @ normalize(y, dim=-1).mT
+    if work.metric == "inner_product":
+        return lambda: x @ y.mT
     if work.metric == "sqeuclidean":
         return lambda: torch.cdist(x, y).square()
     return partial(torch.pdist, x, work.p) if work.condensed else partial(torch.cdist, x, y, work.p)
@@ -129,6 +151,29 @@ def with_backward(
     return both_passes
 
 
+def with_limits(case: Case, work: Workload, x: Tensor, y: Tensor) -> Case:
+    """Adds the least work of a CPU: to touch the memory and, for p = 2, a matrix product."""
+    if work.device != "cpu":
+        return case
+    x, y = x.detach(), y.detach()
+    (m, columns), n = x.shape[-2:], y.shape[-2]
+    inputs = (x,) if work.y is None else (x, y)
+    shape = (m * (m - 1) // 2,) if work.condensed else (*x.shape[:-1], n)
+
+    def touch() -> object:
+        gradients = [torch.ones_like(points) for points in inputs if work.backward]
+        return [points.sum() for points in inputs], x.new_ones(shape), gradients
+
+    case = replace(case, touch=touch)
+    if work.p != 2 or work.backward or work.condensed or work.dtype.itemsize == 2:
+        return case
+    first, second = x.contiguous().numpy(), y.contiguous().numpy().swapaxes(-1, -2)
+    # Only long rows hide the roots, and clusters need their pairs repaired.
+    bound_by_product = columns >= 512 and min(m, n) >= 256 and not work.clusters
+    product = Contender("a bare product", partial(np.matmul, first, second), own_threads=True)
+    return replace(case, product=product, product_floor=PRODUCT_FLOOR if bound_by_product else None)
+
+
 def torch_case(work: Workload) -> Case:
     x, y = work.points()
     error = work.error_of(x, y)
@@ -145,7 +190,21 @@ def torch_case(work: Workload) -> Case:
     if work.dtype.itemsize == 2:
         widened = timed(lambda: stock_distances(work, x.float(), y.float())().to(x.dtype))
         peers.append(Contender("PyTorch f32", widened, calipers.disable))
-    return Case(work.name, Contender("Calipers", ours, calipers.enable), peers, work.floor, error)
+    case = Case(work.name, Contender("Calipers", ours, calipers.enable), peers, work.floor, error)
+    return with_limits(case, work, x, y)
+
+
+def penalty_case(work: Workload) -> Case:
+    """Differentiates the squared norm of a gradient, as unchanged torch code."""
+    x, y = (points.requires_grad_() for points in work.points())
+    weights = torch.randn(len(x), len(y))
+
+    def penalise() -> object:
+        (slope,) = torch.autograd.grad(torch.cdist(x, y, work.p), x, weights, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), (x, y))
+
+    stock = Contender("PyTorch", penalise, calipers.disable)
+    return Case(work.name, Contender("Calipers", penalise, calipers.enable), [stock], work.floor)
 
 
 def numpy_case(work: Workload) -> Case:
@@ -167,11 +226,16 @@ def numpy_case(work: Workload) -> Case:
             call = partial(pairwise_distances, x, y, **options)
             peers.append(Contender("scikit-learn", call, own_threads=True))
     name = work.name.removesuffix(", with backward")
-    return Case(name, Contender("Calipers", ours), peers, error=work.error_of(*tensors))
+    case = Case(name, Contender("Calipers", ours), peers, 1, work.error_of(*tensors))
+    return with_limits(case, replace(work, backward=False), *tensors)
 
 
 def torch_cases() -> Iterator[Case]:
     return map(torch_case, WORKLOADS)
+
+
+def penalty_cases() -> Iterator[Case]:
+    return map(penalty_case, PENALTIES)
 
 
 def numpy_cases() -> Iterator[Case]:

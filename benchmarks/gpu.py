@@ -16,7 +16,8 @@ import calipers
 
 from . import distances, elementwise, neighbours
 from .distances import Workload
-from .harness import Case, Contender, report
+from .harness import Case, Contender
+from .tables import report
 
 DEVICE = "cuda"
 ELEMENTS = (8192, 8192)  # Far more than the L2 cache holds.

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+import calipers
 from calipers import _native
 
 _DTYPES = {torch.float16: 9, torch.bfloat16: 10, torch.float32: 11, torch.float64: 12}
@@ -30,7 +31,9 @@ def _probes() -> ctypes.CDLL:
     installed = Path(_native.__file__).parent
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/probes.so"
-        flags = ["-std=c++20", "-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+        # A run that is held to AVX2 is judged by the peak of AVX2.
+        march = "x86-64-v3" if calipers.get_instruction_set() == "avx2" else "native"
+        flags = ["-std=c++20", "-O2", f"-march={march}", "-ffp-contract=fast", "-shared", "-fPIC"]
         paths = [f"-I{installed}/include", f"-L{installed}/lib", "-l:libcalipers.so.0"]
         source = str(Path(__file__).with_name("probes.cc"))
         subprocess.run(["c++", *flags, source, *paths, "-o", library], check=True)

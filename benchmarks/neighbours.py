@@ -1,75 +1,35 @@
-"""The neighbour workloads, beside Faiss, scikit-learn and stock `cdist` + `topk`."""
+"""The neighbour workloads: long rows, and point clouds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.neighbors import NearestNeighbors
+from scipy.spatial import cKDTree
 from torch import Tensor
 
 import calipers
 
 from .distances import CHECKED_ROWS, Workload
 from .harness import Case, Contender
+from .searches import Find, peers
 
-# Faiss takes a matrix product from a size on. Both sides of that switch are tried.
-FAISS_THRESHOLDS = {"Faiss": 0, "Faiss direct": 2**31 - 1}
-
-# Each takes tensors (x, y, k, p) without batches, and gives indices.
-Search = Callable[[Tensor, Tensor, int, float], Any]
+CLOUD_FLOOR = 1.5
+FEW_QUERIES = 16
 
 
-def with_faiss(x: Tensor, y: Tensor, k: int, p: float) -> Any:
-    import faiss
-
-    metric = faiss.METRIC_L2 if p == 2 else faiss.METRIC_L1
-    return faiss.knn(x.detach().numpy(), y.detach().numpy(), k, metric)[1]
-
-
-def with_scikit_learn(x: Tensor, y: Tensor, k: int, p: float) -> Any:
-    index = NearestNeighbors(n_neighbors=k, algorithm="brute", p=p).fit(y.detach().numpy())
-    return index.kneighbors(x.detach().numpy())[1]
-
-
-def with_torch(x: Tensor, y: Tensor, k: int, p: float) -> Tensor:
-    distances: Tensor = torch.cdist(x.detach(), y.detach(), p)
-    return distances.min(-1, True).indices if k == 1 else distances.topk(k, largest=False).indices
-
-
-def batch_by_batch(search: Search, x: Tensor, y: Tensor, k: int, p: float) -> Tensor:
-    if x.dim() == 2:
-        return torch.as_tensor(search(x, y, k, p))
-    return torch.as_tensor(np.stack([search(a, b, k, p) for a, b in zip(x, y, strict=True)]))
-
-
-def peers(call: Callable[[Search], object], work: Workload) -> list[Contender]:
-    """`call` does a case's work with the given batched search."""
-    stock = Contender("PyTorch", partial(call, with_torch), calipers.disable)
-    if work.device != "cpu":
-        return [stock]
-    import faiss
-
-    thresholds = FAISS_THRESHOLDS if work.p == 2 else {"Faiss": 0}
-    return [
-        *(
-            Contender(
-                name,
-                partial(call, partial(batch_by_batch, with_faiss)),
-                partial(setattr, faiss.cvar, "distance_compute_blas_threshold", threshold),
-                own_threads=True,
-            )
-            for name, threshold in thresholds.items()
-        ),
-        Contender(
-            "scikit-learn",
-            partial(call, partial(batch_by_batch, with_scikit_learn)),
-            own_threads=True,
-        ),
-        stock,
-    ]
+def _exact_scores(work: Workload, x: Tensor, y: Tensor) -> Tensor:
+    """In float64. The least are the best."""
+    x, y = x.double(), y.double()
+    if work.metric == "minkowski":
+        exact: Tensor = torch.cdist(x, y, work.p, "donot_use_mm_for_euclid_dist")
+        return exact
+    if work.metric == "cosine":
+        x, y = (torch.nn.functional.normalize(points, dim=-1) for points in (x, y))
+        return 1 - x @ y.mT
+    return -(x @ y.mT)
 
 
 @dataclass(frozen=True)
@@ -78,35 +38,70 @@ class Knn:
     work: Workload
     k: int
 
+    @property
+    def floor(self) -> float:
+        queries, columns = self.work.x[-2:]
+        if self.work.cloud or columns <= 4:
+            return CLOUD_FLOOR
+        # Faiss keeps the one nearest of short rows in registers, and few queries wait for memory.
+        return 1.2 if (self.k == 1 and columns <= 8) or queries <= FEW_QUERIES else 2
+
     def case(self) -> Case:
-        work = self.work
+        work, k = self.work, self.k
         x, y = work.points()
-        exact = torch.cdist(
-            x[..., :CHECKED_ROWS, :].double(), y.double(), work.p, "donot_use_mm_for_euclid_dist"
-        )
-        best = exact.topk(self.k, largest=False).values
+
+        @cache
+        def exact() -> tuple[Tensor, Tensor]:
+            scores = _exact_scores(work, x[..., :CHECKED_ROWS, :], y)
+            return scores, scores.topk(k, largest=False).values
 
         def error(indices: Any) -> float:
             """How much farther the neighbours found are than the true ones."""
-            found = exact.gather(-1, indices[..., :CHECKED_ROWS, :]).sort().values
-            return float(((found - best) / best.masked_fill(best == 0, 1)).max())
+            scores, best = exact()
+            found = scores.gather(-1, indices[..., :CHECKED_ROWS, :]).sort().values
+            return float(((found - best) / best.masked_fill(best == 0, 1)).abs().max())
 
-        ours = Contender("Calipers", lambda: calipers.knn(x, y, self.k, work.p).indices)
-        rivals = peers(lambda search: search(x, y, self.k, work.p), work)
-        return Case(f"{self.title}: {work.name}, k={self.k}", ours, rivals, 1.2, error)
+        def search() -> Any:
+            return calipers.knn(x, y, k, work.p, metric=work.metric).indices
+
+        def touch() -> object:
+            shape = (*x.shape[:-1], k)
+            return x.sum(), y.sum(), x.new_ones(shape), x.new_ones(shape, dtype=torch.int64)
+
+        name = f"{self.title}: {work.name}, k={k}"
+        rivals = peers(work, k, lambda find: find(x, y), [(x, y)])
+        return Case(name, Contender("Calipers", search), rivals, self.floor, error, touch)
 
 
 def chamfer_case(work: Workload) -> Case:
-    x, y = (points.requires_grad_() for points in work.points())
+    x, y = (points.requires_grad_(work.backward) for points in work.points())
+    directions = [(x, y), (y, x)]
 
-    def through(search: Search) -> object:
+    def finish(loss: Tensor) -> Tensor:
+        if work.backward:
+            torch.autograd.grad(loss, (x, y))
+        return loss.detach()
+
+    def through(find: Find) -> Tensor:
         """The fastest way with any search: find the indices, then differentiate those pairs."""
-        nearest = (b.take_along_dim(search(a, b, 1, 2), -2) - a for a, b in ((x, y), (y, x)))
-        loss = torch.stack([gaps.square().sum(-1).mean() for gaps in nearest]).sum()
-        return torch.autograd.grad(loss, (x, y))
+        nearest = (b.take_along_dim(find(a, b), -2) - a for a, b in directions)
+        return finish(torch.stack([gaps.square().sum(-1).mean() for gaps in nearest]).sum())
 
-    ours = Contender("Calipers", lambda: torch.autograd.grad(calipers.chamfer(x, y), (x, y)))
-    return Case(f"Chamfer: {work.name}", ours, peers(through, work), 1.2)
+    @cache
+    def exact() -> float:
+        def mean_square(*clouds: Tensor) -> float:
+            batches = (cloud.detach().cpu().reshape(-1, *cloud.shape[-2:]) for cloud in clouds)
+            gaps = [cKDTree(b).query(a, workers=-1)[0] for a, b in zip(*batches, strict=True)]
+            return float(np.square(gaps).mean())
+
+        return mean_square(x, y) + mean_square(y, x)
+
+    def error(loss: Any) -> float:
+        return abs(float(loss) / exact() - 1)
+
+    ours = Contender("Calipers", lambda: finish(calipers.chamfer(x, y)))
+    rivals = peers(work, 1, through, directions)
+    return Case(f"Chamfer: {work.name}", ours, rivals, CLOUD_FLOOR, error)
 
 
 CHAMFER = Workload((8, 2000, 3), (8, 1000, 3), backward=True)
@@ -117,16 +112,54 @@ WORKLOADS = [
     Knn("PatchCore", Workload((784, 1536), (10000, 1536)), 1),
     Knn("One query", Workload((1, 128), (500000, 128)), 10),
     Knn("Manhattan", Workload((1000, 64), (10000, 64), p=1), 10),
+    Knn("Embeddings", Workload((1000, 384), (20000, 384), clusters=100), 10),
+    Knn("Embeddings", Workload((1000, 384), (20000, 384), large_columns=4), 10),
+    Knn("Embeddings", Workload((1000, 384), (20000, 384), metric="cosine"), 10),
+]
+
+
+def _cloud(kind: str, queries: int, points: int | None, columns: int = 3, **rest: Any) -> Workload:
+    y = None if points is None else (points, columns)
+    return Workload((queries, columns), y, cloud=kind, **rest)
+
+
+_graph, _nearest = partial(Knn, "Graph"), partial(Knn, "Nearest")
+CLOUD_CHAMFERS = [
+    Workload((4, 4096, 3), (4, 4096, 3), backward=True),
+    _cloud("surface", 50000, 50000, backward=True),
+    _cloud("scan", 50000, 50000),
+    _cloud("uniform", 10000, 10000, apart=10),
+]
+CLOUDS = [
+    _graph(Workload((20000, 3), None), 16),
+    *(_nearest(Workload((20000, d), (4000, d)), 1) for d in (3, 6)),
+    *(_nearest(_cloud(kind, 50000, 100000), 1) for kind in ("uniform", "surface", "scan")),
+    _graph(_cloud("scan", 50000, None), 16),
+    *(_graph(_cloud(kind, 50000, None), 8) for kind in ("plane with outliers", "lattice")),
+    _graph(_cloud("duplicates", 50000, None), 8),
+    _graph(_cloud("20% at the origin", 20000, None), 8),
+    _nearest(_cloud("surface", 20000, 20000, apart=10), 1),
+    *(_nearest(_cloud("uniform", 20000, 50000, d), 8) for d in (2, 4, 5, 8)),
+    _nearest(_cloud("surface", 50000, 100000, dtype=torch.float64), 8),
+    _nearest(_cloud("surface", 100, 200000), 8),
+    _nearest(_cloud("surface", 500000, 10000), 1),
+]
+LARGE_CLOUDS = [
+    _nearest(_cloud("surface", 2000000, 200000), 1),
+    _nearest(_cloud("uniform", 1000000, 1000000), 1),
+    _nearest(_cloud("scan", 10000, 5000000), 1),
 ]
 
 
 def cases() -> Iterator[Case]:
     yield chamfer_case(CHAMFER)
-    yield from (workload.case() for workload in WORKLOADS)
+    yield from map(Knn.case, WORKLOADS)
 
 
 def cloud_cases() -> Iterator[Case]:
-    """Short rows, on both sides of the limit of the local search."""
-    yield chamfer_case(Workload((4, 4096, 3), (4, 4096, 3), backward=True))
-    yield Knn("Graph", Workload((20000, 3), None), 16).case()
-    yield from (Knn("Nearest", Workload((20000, d), (4000, d)), 1).case() for d in (3, 6))
+    yield from map(chamfer_case, CLOUD_CHAMFERS)
+    yield from map(Knn.case, CLOUDS)
+
+
+def large_cloud_cases() -> Iterator[Case]:
+    return map(Knn.case, LARGE_CLOUDS)

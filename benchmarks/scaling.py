@@ -14,7 +14,7 @@ from torch import Tensor
 
 import calipers
 
-from .harness import format_seconds
+from .tables import format_seconds
 
 # Each takes x and y, and gives a call that returns all the tensors that it made for its caller.
 Job = Callable[[Tensor, Tensor], Callable[[], Sequence[Tensor]]]

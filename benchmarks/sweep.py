@@ -6,26 +6,23 @@ python -m benchmarks.sweep --seed 7
 import argparse
 import math
 import random
-import statistics
-import sys
 from dataclasses import dataclass, replace
 
 import torch
 
 import calipers
 
-from . import machine
+from . import kernels, machine
 from .distances import Workload, numpy_case, torch_case
-from .harness import Case, Contender, Result, format_seconds, measure, use_threads
+from .harness import Case, Contender, measure, use_threads
 from .neighbours import Knn
+from .tables import cells_of, print_summary, print_table, show_progress
 
 # Keep the slowest peer under a second or so.
 MOST_PAIRS = 3e7
 MOST_ELEMENTS = 3e7
 MOST_TERMS = {2: 3e9, 1: 5e8, math.inf: 5e8}
 MOST_OTHER_TERMS = 3e7
-# A case this close to the time of reading its inputs and filling its output has met its floor.
-NEAR_MEMORY_TIME = 1.25
 
 
 @dataclass(frozen=True)
@@ -90,15 +87,13 @@ def draw(rng: random.Random, all_threads: int) -> Draw:
     )
     k = min(size(100), n) if kind == "knn" else 0
     result = Draw(work, interface, rng.choice([1, all_threads]), k)
-    return replace(result, work=replace(work, floor=floor_of(result)))
+    return result if k else replace(result, work=replace(work, floor=floor_of(result)))
 
 
 def floor_of(case: Draw) -> float:
-    """The least acceptable ratio in the case's regime."""
+    """The least acceptable ratio in the regime of a case of distances."""
     work, columns = case.work, case.sizes[-1]
-    if case.k:
-        return 1.2
-    if case.pairs * columns < 1e5 or case.interface == "NumPy" or work.metric == "cosine":
+    if case.pairs * columns < 1e5 or work.metric == "cosine":
         return 1
     if work.condensed:
         return 3
@@ -118,7 +113,7 @@ def build(case: Draw) -> Case:
     if case.k:
         return Knn("knn", work, case.k).case()
     if case.interface == "NumPy":
-        return replace(numpy_case(work), floor=work.floor)
+        return numpy_case(work)
     built = torch_case(work)
     if case.interface == "torch":
         return built
@@ -151,40 +146,38 @@ def least_seconds(case: Draw) -> float:
     )
 
 
-def is_memory_bound(case: Draw, result: Result) -> bool:
-    x, y = case.work.points()
-    shape = (
-        calipers.pdist(x).shape if case.work.condensed else (*x.shape[:-1], case.k or y.shape[-2])
-    )
-
-    def touch() -> object:
-        gradients = (torch.ones_like(x), torch.ones_like(y)) if case.work.backward else ()
-        return x.sum(), y.sum(), torch.ones(shape, dtype=x.dtype), gradients
-
-    return result.seconds <= NEAR_MEMORY_TIME * machine.best_seconds(touch)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--only", type=int, nargs="*", help="run only the cases of these numbers")
     parser.add_argument("--seconds", type=float, default=0.15, help="time to spend on each case")
+    kernels.add_option(parser)
     options = parser.parse_args()
 
+    kernels.select(options.instruction_set)
+    print(kernels.describe_machine(), kernels.describe_peers(), sep="\n\n")
     rng = random.Random(options.seed)
     cases = [draw(rng, calipers.get_num_threads()) for _ in range(options.cases)]
     rows = []
     for number in options.only or range(options.cases):
         case = cases[number]
-        print(f"\r{number + 1}/{options.cases}", end="", file=sys.stderr, flush=True)
+        show_progress(f"{number + 1}/{options.cases}")
         with use_threads(case.threads):
             result = measure(build(case), options.seconds)
-            missed = result.ratio < (result.floor or 0) and not is_memory_bound(case, result)
-            rows.append((result, number, least_seconds(case) / result.seconds, missed))
+            cells = {
+                **cells_of(result),
+                "Share of limit": f"{least_seconds(case) / result.ours.seconds:.0%}",
+                "Through": case.interface,
+                "Threads": str(case.threads),
+                "No.": str(number),
+            }
+        rows.append((result, cells, case.threads))
+    show_progress("")
+    rows.sort(key=lambda row: row[0].ratio)
 
-    print(f"\nSeed {options.seed}")
-    for threads in sorted({cases[row[1]].threads for row in rows}):
+    print(f"\nSeed {options.seed}\n")
+    for threads in sorted({threads for _, _, threads in rows}):
         peak, copy = (
             machine.multiply_adds_per_second(threads),
             machine.copied_bytes_per_second(threads),
@@ -192,18 +185,9 @@ def main() -> None:
         print(
             f"- {threads} thread(s): {peak / 1e9:.0f}e9 multiply-adds/s, copy {copy / 1e9:.0f} GB/s"
         )
-    header = "Ratio | Floor | Share of limit | Calipers | Fastest peer | Through | Threads | No."
-    print(f"\n| {header} | Case |", "|---" * 9 + "|", sep="\n")
-    for result, number, share, missed in sorted(rows, key=lambda row: row[0].ratio):
-        case = cases[number]
-        print(
-            f"| {result.ratio:.2f}x | {result.floor:g}x{' MISS' * missed} | {share:.0%} "
-            f"| {format_seconds(result.seconds)} | {result.peer} | {case.interface} "
-            f"| {case.threads} | {number} | {result.name} |"
-        )
-    mean = statistics.geometric_mean(row[0].ratio for row in rows)
-    misses = sum(row[3] for row in rows)
-    print(f"\nGeometric mean {mean:.2f}x; {misses} of {len(rows)} under their floor")
+    print()
+    print_table([cells for _, cells, _ in rows])
+    print_summary([result for result, _, _ in rows])
 
 
 if __name__ == "__main__":
