@@ -115,6 +115,7 @@ WORKLOADS = [
     Knn("Embeddings", Workload((1000, 384), (20000, 384), clusters=100), 10),
     Knn("Embeddings", Workload((1000, 384), (20000, 384), large_columns=4), 10),
     Knn("Embeddings", Workload((1000, 384), (20000, 384), metric="cosine"), 10),
+    Knn("Embeddings", Workload((1000, 384), (20000, 384), metric="inner_product"), 10),
 ]
 
 
