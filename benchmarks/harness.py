@@ -33,6 +33,8 @@ HOPELESS = 4
 MIN_REHEARSAL_SECONDS = 0.02
 # A case this close to the time of reading its inputs and filling its output has met its floor.
 NEAR_MEMORY_TIME = 1.25
+# Under this, that time is the overhead of PyTorch's calls, and excuses nothing.
+MIN_MEMORY_SECONDS = 50e-6
 
 
 def _nothing() -> None:
@@ -202,7 +204,8 @@ def _shortfalls(case: Case, result: Result) -> list[str]:
         memory = _Sampler(case, Contender("memory", case.touch, calipers.disable), checked=False)
         for _ in range(MIN_ROUNDS):
             memory.sample()
-        if result.ours.seconds <= NEAR_MEMORY_TIME * memory.timing().seconds:
+        seconds = memory.timing().seconds
+        if seconds >= MIN_MEMORY_SECONDS and result.ours.seconds <= NEAR_MEMORY_TIME * seconds:
             return []
     return missed
 
