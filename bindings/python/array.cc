@@ -15,6 +15,10 @@ nb::object Empty(const calipers_tensor& like, nb::handle dtype) {
   return empty(shape, dtype);
 }
 
+// Of a swapped dtype, something like ">f4". NumPy runs Python code for it, during which a daemon
+// thread can be ended: `noexcept` parks that thread (see exit.h) before it unwinds without the GIL.
+nb::object NameOf(nb::handle dtype) noexcept { return nb::steal(PyObject_Str(dtype.ptr())); }
+
 }  // namespace
 
 calipers_dtype DTypeOf(nb::handle numpy_dtype) {
@@ -23,7 +27,9 @@ calipers_dtype DTypeOf(nb::handle numpy_dtype) {
   for (int code = 0; code < kDTypeCount; ++code) {
     if (seen[code].is(numpy_dtype)) return static_cast<calipers_dtype>(code);
   }
-  const nb::str name(numpy_dtype);  // Of a swapped dtype, something like ">f4".
+  const nb::object text = NameOf(numpy_dtype);
+  if (!text.is_valid()) throw nb::python_error();
+  const nb::str name(text);
   for (int code = 0; code < kDTypeCount; ++code) {
     const auto dtype = static_cast<calipers_dtype>(code);
     if (std::strcmp(name.c_str(), calipers_dtype_name(dtype)) != 0) continue;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "calipers/calipers.hpp"
+#include "exit.h"
 #include "operators.h"
 
 namespace calipers::python {
@@ -56,6 +57,7 @@ nb::list SupportedInstructionSets() {
 NB_MODULE(_native, module) {
   nb::register_exception_translator(TranslateError);
   calipers_set_interrupt_check(CheckSignals);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(ParkThreadsThatPythonEnds));
 
   module.def("version", calipers_version);
   module.def("has_cuda", [] { return calipers_has_backend(CALIPERS_CUDA) != 0; });
