@@ -26,6 +26,13 @@ void OneCallForms() {
                 calipers::kEuclidean, /*exclude_self=*/true);
   Expect(distances == Floats{5, 1, 1, 10} && indices == Integers{1, 2, 1, 0}, "nearest others");
 
+  float to_origin[4], from_origin = 0;
+  int64_t origin_indices[4], nearest = 0;
+  calipers::Chamfer(points, View(kPoints.data(), {1, 2}), View(to_origin, {4, 1}),
+                    View(origin_indices, {4, 1}), View(&from_origin, {1, 1}),
+                    View(&nearest, {1, 1}));
+  Expect(to_origin[1] == 25 && from_origin == 0, "Chamfer's squared distances, both ways");
+
   Floats condensed(6);
   calipers::Pdist(points, View(condensed.data(), {6}), calipers::Minkowski(1));
   Expect(condensed == Floats{7, 8, 14, 1, 21, 22}, "Manhattan distances of all pairs");

@@ -153,8 +153,9 @@ inline void Knn(In x, In y, Out distances, Out indices, calipers_metric metric =
       .Run();
 }
 
+// The distances are squared by default, as in Python. KnnBackward must be given the same metric.
 inline void Chamfer(In x, In y, Out x_distances, Out x_indices, Out y_distances, Out y_indices,
-                    calipers_metric metric = kEuclidean) {
+                    calipers_metric metric = kSquaredEuclidean) {
   Plan(calipers_plan_chamfer, nullptr, &x, &y, nullptr, nullptr, metric, &x_distances, &x_indices,
        &y_distances, &y_indices)
       .Run();

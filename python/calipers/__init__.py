@@ -7,10 +7,11 @@ unchanged torch code. Importing this package neither imports torch nor changes i
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from ._chamfer import ChamferPairs, chamfer
 from ._distance import cdist, cdist_backward, pdist, pdist_backward
 from ._elementwise import acos, acos_backward, cast, div
 from ._native import version as _version
-from ._neighbours import ChamferPairs, Neighbours, chamfer, knn, knn_backward
+from ._neighbours import Neighbours, knn, knn_backward
 from ._plugin import disable, enable, enabled, stats
 from ._settings import (
     backends,

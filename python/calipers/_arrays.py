@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._dense import require_dense
+from ._frames import unframed
+
 Array = NDArray[Any]
 
 
@@ -31,12 +34,20 @@ def is_plain(array: Array) -> bool:
 
 def as_input(value: object) -> Array:
     """`value` as an array, copied only if it is unaligned or byte-swapped."""
-    array = np.asarray(value)
+    if type(value) is np.ndarray:
+        array = value
+    elif value is None:
+        raise TypeError("an operand is None, but must be an array")
+    else:
+        require_dense(value)
+        array = np.asarray(unframed(value))
     return array if is_plain(array) else array.astype(array.dtype.newbyteorder("="))
 
 
 def write_into(out: object, compute: Callable[[Array], object]) -> Array:
     """Call `compute` on `out`, or on a stand-in that is then copied to it."""
+    if type(out) is not np.ndarray:
+        require_dense(out)
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     if not out.flags.writeable:

@@ -8,7 +8,8 @@ import numpy as np
 
 from . import _native, _tensors
 from ._arrays import Array, are_tensors, write_into
-from ._points import float_arrays, metric_code
+from ._errors import REFUSALS, name_function
+from ._points import float_arrays, metric_code, remeasured, was_widened
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -41,13 +42,20 @@ def cdist(
     Leading dimensions broadcast, and `y=None` means `x` against itself. `metric` is
     "minkowski", with `p` from 0 to infinity, "sqeuclidean" or "cosine".
     """
-    code = metric_code(metric, p)
-    if are_tensors(x, y):
-        return _tensors.distance.cdist(x, y, code, p, out)
-    x, y = float_arrays(x, y)
-    if out is None:
-        return _native.cdist(x, y, code, p, None)
-    return write_into(out, lambda plain: _native.cdist(x, y, code, p, plain))
+    try:
+        code = metric_code(metric, p)
+        if are_tensors(x, y):
+            return _tensors.distance.cdist(x, y, code, p, out)
+        if y is None or y is x:
+            (x,), y = float_arrays(x), None
+        else:
+            x, y = float_arrays(x, y)
+        if out is None:
+            return _native.cdist(x, y, code, p, None)
+        return write_into(out, lambda plain: _native.cdist(x, y, code, p, plain))
+    except REFUSALS as error:
+        name_function("cdist", error)
+        raise
 
 
 @overload
@@ -56,13 +64,17 @@ def pdist(x: Tensor, p: float = ..., *, metric: str = ..., out: Tensor | None = 
 def pdist(x: ArrayLike, p: float = ..., *, metric: str = ..., out: Array | None = ...) -> Array: ...
 def pdist(x: Any, p: float = 2.0, *, metric: str = "minkowski", out: Any = None) -> Any:
     """Distances of the rows i < j of `x` (..., n, d), row after row, as (..., n (n - 1) / 2)."""
-    code = metric_code(metric, p)
-    if are_tensors(x):
-        return _tensors.distance.pdist(x, code, p, out)
-    (x,) = float_arrays(x)
-    if out is None:
-        return _native.pdist(x, code, p, None)
-    return write_into(out, lambda plain: _native.pdist(x, code, p, plain))
+    try:
+        code = metric_code(metric, p)
+        if are_tensors(x):
+            return _tensors.distance.pdist(x, code, p, out)
+        (x,) = float_arrays(x)
+        if out is None:
+            return _native.pdist(x, code, p, None)
+        return write_into(out, lambda plain: _native.pdist(x, code, p, plain))
+    except REFUSALS as error:
+        name_function("pdist", error)
+        raise
 
 
 def cdist_backward(
@@ -73,22 +85,39 @@ def cdist_backward(
     They have the shapes of `x` and `y`. With `y=None` the first is the whole gradient, and the
     second is None.
     """
-    code = metric_code(metric, p)
-    if are_tensors(grad, x, y, dist):
-        return _tensors.distance.cdist_backward(grad, x, y, code, p, dist)
-    grad, x, y, dist = float_arrays(grad, x, y, dist)
-    grad_x = np.empty(x.shape, x.dtype)
-    grad_y = None if y is None else np.empty(y.shape, y.dtype)
-    _native.cdist_backward(grad, x, y, code, p, dist, grad_x, grad_y)
-    return grad_x, grad_y
+    try:
+        code = metric_code(metric, p)
+        if are_tensors(grad, x, y, dist):
+            return _tensors.distance.cdist_backward(grad, x, y, code, p, dist)
+        given = dist
+        if y is None:
+            grad, x, dist = float_arrays(grad, x, dist)
+        else:
+            grad, x, y, dist = float_arrays(grad, x, y, dist)
+        if dist is not given and was_widened(given, dist):
+            dist = remeasured(dist, _native.cdist(x, y, code, p, None))
+        grad_x = np.empty(x.shape, x.dtype)
+        grad_y = None if y is None else np.empty(y.shape, y.dtype)
+        _native.cdist_backward(grad, x, y, code, p, dist, grad_x, grad_y)
+        return grad_x, grad_y
+    except REFUSALS as error:
+        name_function("cdist_backward", error)
+        raise
 
 
 def pdist_backward(grad: Any, x: Any, p: float, dist: Any, *, metric: str = "minkowski") -> Any:
     """The gradient of `x`, given `dist = pdist(x, p)` and its gradient `grad`."""
-    code = metric_code(metric, p)
-    if are_tensors(grad, x, dist):
-        return _tensors.distance.pdist_backward(grad, x, code, p, dist)
-    grad, x, dist = float_arrays(grad, x, dist)
-    grad_x = np.empty(x.shape, x.dtype)
-    _native.pdist_backward(grad, x, code, p, dist, grad_x)
-    return grad_x
+    try:
+        code = metric_code(metric, p)
+        if are_tensors(grad, x, dist):
+            return _tensors.distance.pdist_backward(grad, x, code, p, dist)
+        given = dist
+        grad, x, dist = float_arrays(grad, x, dist)
+        if dist is not given and was_widened(given, dist):
+            dist = remeasured(dist, _native.pdist(x, code, p, None))
+        grad_x = np.empty(x.shape, x.dtype)
+        _native.pdist_backward(grad, x, code, p, dist, grad_x)
+        return grad_x
+    except REFUSALS as error:
+        name_function("pdist_backward", error)
+        raise

@@ -1,37 +1,96 @@
 """The arguments that all distance functions share."""
 
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, as_input
+from . import _tensors
+from ._arrays import Array, are_tensors, as_input
+from ._dense import SEQUENCES, loaded_class, require_dense
 
 # In the order of calipers_metric_kind.
 METRICS = {"minkowski": 0, "sqeuclidean": 1, "cosine": 2}
 
-_COMPUTED = frozenset(np.dtype(dtype) for dtype in (np.float16, np.float32, np.float64))
+_NUMPY_FLOATS = frozenset(np.dtype(dtype) for dtype in (np.float16, np.float32, np.float64))
 
 
 def metric_code(metric: str, p: float) -> int:
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}; expected one of {', '.join(METRICS)}")
-    if p is None or isinstance(p, str):
-        raise TypeError(f"p is {p!r}, but must be a number; a metric's name goes in metric=")
+    if type(p) is not float and type(p) is not int:
+        if isinstance(p, str) or not hasattr(p, "__float__"):
+            raise TypeError(f"p is {p!r}, but must be a number; a metric's name goes in metric=")
+        require_constant_p(p)
     if metric != "minkowski" and p != 2:
         raise ValueError(f"p is {p}, but the metric {metric!r} takes none; use metric='minkowski'")
     return METRICS[metric]
 
 
-def float_arrays(*values: object) -> list[Any]:
-    """The values as arrays, with None kept.
+def require_constant_p(p: Any) -> None:
+    require_dense(p)
+    if are_tensors(p) and _tensors.operands.wants_derivative(p):
+        raise TypeError("p requires a gradient, but distances have none for p; pass p.detach()")
+
+
+def neighbour_count(k: Any) -> Any:
+    """`k` as an int. A traced size stays symbolic."""
+    if type(k) is int or isinstance(k, loaded_class("torch", "SymInt")):
+        return k
+    require_dense(k)
+    try:
+        return operator.index(k)
+    except TypeError:
+        raise TypeError(f"k is {k!r}, but must be an integer") from None
+
+
+def float_arrays(*values: Any) -> Sequence[Any]:
+    """The values as arrays of one float dtype. One that is given twice is converted once.
 
     Integers, booleans and lists name no float dtype, and make the whole call float64.
     """
+    first = values[0]
+    if type(first) is not np.ndarray or (dtype := first.dtype) not in _NUMPY_FLOATS:
+        return _converted(values)
     for value in values:
-        ready = type(value) is np.ndarray and value.dtype in _COMPUTED and value.flags.aligned
-        if not ready and value is not None:
+        if type(value) is not np.ndarray or value.dtype != dtype or not value.flags.aligned:
             return _converted(values)
-    return list(values)
+    return values
+
+
+def promoted(arrays: Sequence[Array]) -> Sequence[Array]:
+    """Floats of several dtypes in the narrowest that holds them all, and others as they are."""
+    dtypes = {array.dtype for array in arrays}
+    if len(dtypes) == 1 or not all(map(_is_float, dtypes)):
+        return arrays
+    common = np.float64 if np.dtype(np.float64) in dtypes else np.float32
+    return map_once(lambda array: array.astype(common, copy=False), arrays)
+
+
+def map_once(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    """`convert` of each value. Values that are one object share one result."""
+    results: list[Any] = []
+    for value in values:
+        first = 0
+        while values[first] is not value:
+            first += 1
+        results.append(results[first] if first < len(results) else convert(value))
+    return results
+
+
+def was_widened(given: Any, dist: Any) -> bool:
+    """Whether `dist` was promoted from `given`, and so must be measured again for a gradient.
+
+    It has the rounding of the narrower dtype: for p = infinity, no difference would equal it.
+    """
+    narrow = getattr(given, "dtype", dist.dtype)
+    return bool(narrow.itemsize < dist.dtype.itemsize)
+
+
+def remeasured(dist: Any, fresh: Any) -> Any:
+    """A `dist` of the wrong shape is kept, for the operator to refuse."""
+    return fresh if fresh.shape == dist.shape else dist
 
 
 def index_array(name: str, value: object) -> Any:
@@ -44,14 +103,21 @@ def index_array(name: str, value: object) -> Any:
     return array.astype(np.int64, copy=False)
 
 
-def _converted(values: tuple[object, ...]) -> list[Array | None]:
-    arrays = [None if value is None else as_input(value) for value in values]
-    if not any(
-        array is not None and (array.dtype.kind in "biu" or isinstance(value, list | tuple))
-        for value, array in zip(values, arrays, strict=True)
-    ):
-        return arrays
-    return [
-        array if array is None else array.astype(np.float64, casting="safe", copy=False)
-        for array in arrays
-    ]
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype in _NUMPY_FLOATS or dtype.type.__name__ == "bfloat16"
+
+
+def _converted(values: Sequence[object]) -> Sequence[Array]:
+    arrays = map_once(as_input, values)
+    for value, array in zip(values, arrays, strict=True):
+        if array.dtype.kind in "biu" or isinstance(value, SEQUENCES):
+            return map_once(_as_float64, arrays)
+    return promoted(arrays)
+
+
+def _as_float64(array: Array) -> Array:
+    """An array that float64 cannot hold is left for the operator to refuse by name."""
+    try:
+        return array.astype(np.float64, casting="safe", copy=False)
+    except TypeError:
+        return array

@@ -7,10 +7,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["distance", "elementwise", "neighbours"]
+__all__ = ["distance", "elementwise", "neighbours", "operands"]
 
 if TYPE_CHECKING:
-    from ._torch import distance, elementwise, neighbours
+    from ._torch import distance, elementwise, neighbours, operands
 else:
 
     def __getattr__(name: str) -> ModuleType:

@@ -1,20 +1,32 @@
 """Neighbour search over points that are sharded across the ranks of a `torch.distributed` group."""
 
-from typing import Any
+import hashlib
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from . import _neighbours
+from ._arrays import Array, are_tensors
+from ._errors import REFUSALS, name_function
 from ._neighbours import Neighbours
-from ._points import float_arrays
+from ._points import float_arrays, map_once, metric_code, neighbour_count
 from ._torch.operands import float_tensors
 
 __all__ = ["knn"]
 
 
-@torch.no_grad()
+class _Report(NamedTuple):
+    """What a rank tells the others of its search."""
+
+    failure: str | None = None
+    size: int = 0
+    call: tuple[Any, ...] = ()
+    query_digest: bytes = b""
+
+
 def knn(
     x: Any,
     y: Any,
@@ -27,15 +39,25 @@ def knn(
     """`calipers.knn` of `x` among the shards `y` of all ranks, joined in the order of their ranks.
 
     Every rank passes the same queries `x` and its own shard, which may be empty, and gets the whole
-    result with global indices. If one rank fails, all raise. The result is not differentiable.
+    result with global indices. If one rank fails, or the queries differ, all raise. The result is
+    not differentiable.
     """
-    failure = None
-    report: tuple[Any, ...]
     try:
-        local, dtype, size = _search_shard(x, y, k, p, metric)
-        report = (None, size, (tuple(local.indices.shape[:-1]), str(dtype), k, float(p), metric))
+        return _search_all(x, y, k, p, metric, group)
+    except REFUSALS as error:
+        name_function("distributed.knn", error)
+        raise
+
+
+def _search_all(
+    x: Any, y: Any, k: int, p: float, metric: str, group: dist.ProcessGroup | None
+) -> Neighbours:
+    failure = None
+    try:
+        k = neighbour_count(k)
+        local, dtype, report = _search_shard(x, y, k, p, metric)
     except Exception as error:  # The other ranks must not wait for this one.
-        failure, report = error, (f"{type(error).__name__}: {error}", 0, None)
+        failure, report = error, _Report(f"{type(error).__name__}: {error}")
     reports: list[Any] = [None] * dist.get_world_size(group)
     dist.all_gather_object(reports, report, group)
     if failure is not None:
@@ -53,31 +75,48 @@ def knn(
     return Neighbours(distances.numpy().astype(dtype), indices.numpy())
 
 
-def _search_shard(x: Any, y: Any, k: int, p: float, metric: str) -> tuple[Neighbours, Any, int]:
-    """The local neighbours as tensors, the result's dtype, and the shard's size."""
-    tensors = isinstance(x, Tensor)
-    x, y = float_tensors(x, y) if tensors else float_arrays(x, y)
-    dtype, size = x.dtype, y.shape[-2] if y.ndim >= 2 else 0
-    if x.dtype == y.dtype and x.itemsize == 2:
-        # One machine ranks by the float32 distance too, before it rounds.
-        x, y = (points.float() if tensors else points.astype("float32") for points in (x, y))
-    local = _neighbours.knn(x, y, min(k, size), p, metric=metric)
-    return Neighbours(*map(torch.as_tensor, local)), dtype, size
+def _search_shard(x: Any, y: Any, k: int, p: float, metric: str) -> tuple[Neighbours, Any, _Report]:
+    """The local neighbours as tensors, the result's dtype, and this rank's report."""
+    metric_code(metric, p)  # Under no_grad, a p that wants a gradient would pass.
+    tensors = are_tensors(x, y)
+    with torch.no_grad():
+        x, y = float_tensors(x, y) if tensors else float_arrays(x, y)
+        dtype, size = x.dtype, y.shape[-2] if y.ndim >= 2 else 0
+        if x.dtype == y.dtype and x.itemsize == 2:
+            # One machine ranks by the float32 distance too, before it rounds.
+            x, y = map_once(lambda a: a.float() if tensors else a.astype("float32"), (x, y))
+        local = _neighbours.knn(x, y, min(k, size), p, metric=metric)
+    call = (tuple(local.indices.shape[:-1]), str(dtype), k, float(p), metric)
+    report = _Report(None, size, call, _digest(x.numpy(force=True) if tensors else x))
+    return Neighbours(*map(torch.as_tensor, local)), dtype, report
 
 
-def _check_reports(reports: list[Any], k: int) -> list[int]:
-    failures, sizes, calls = zip(*reports, strict=True)
-    for rank, (failure, call) in enumerate(zip(failures, calls, strict=True)):
-        if failure is not None:
-            raise RuntimeError(f"knn failed on rank {rank}: {failure}")
-        if call != calls[0]:
+def _digest(queries: Array) -> bytes:
+    """Equal values give equal digests, whatever their strides and the bits of a zero or a NaN."""
+    canonical = np.where(np.isnan(queries), queries.dtype.type("nan"), queries + 0)
+    return hashlib.sha256(np.ascontiguousarray(canonical).data).digest()
+
+
+def _check_reports(reports: list[_Report], k: int) -> list[int]:
+    """The sizes of the shards, if all ranks made the same search."""
+    first = reports[0]
+    for rank, report in enumerate(reports):
+        if report.failure is not None:
+            raise RuntimeError(f"the search failed on rank {rank}: {report.failure}")
+        if report.call != first.call:
             raise RuntimeError(
-                f"knn: (query shape, dtype, k, p, metric) is {calls[0]} on rank 0, "
-                f"but {call} on rank {rank}"
+                f"(query shape, dtype, k, p, metric) is {first.call} on rank 0, "
+                f"but {report.call} on rank {rank}"
             )
+        if report.query_digest != first.query_digest:
+            raise RuntimeError(
+                f"the queries on rank {rank} differ from those on rank 0; every rank must pass "
+                "the same x"
+            )
+    sizes = [report.size for report in reports]
     if k > sum(sizes):
-        raise RuntimeError(f"knn: k is {k}, but the shards have only {sum(sizes)} points")
-    return list(sizes)
+        raise RuntimeError(f"k is {k}, but the shards have only {sum(sizes)} points")
+    return sizes
 
 
 def _join(local: Tensor, counts: list[int], group: dist.ProcessGroup | None) -> Tensor:

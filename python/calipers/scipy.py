@@ -1,10 +1,12 @@
 """Drop-in replacements for `scipy.spatial.distance.cdist` and `pdist`.
 
 We compute the metrics in `ALIASES` on real input. Any other call goes to SciPy unchanged, and so
-does an invalid one, which therefore raises SciPy's own error.
+does an invalid one, which therefore raises SciPy's own error. Masked and sparse input is refused
+first, as SciPy would drop the mask or blame the shape.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -14,7 +16,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
 from ._arrays import Array, as_input, is_plain
-from ._points import METRICS
+from ._dense import require_dense
+from ._errors import REFUSALS, name_function
+from ._frames import unframed
+from ._points import METRICS, map_once, require_constant_p
 
 # Bound now, so that a program may put our functions in their place.
 try:
@@ -51,7 +56,7 @@ def cdist(
     **kwargs: Any,
 ) -> Array:
     """SciPy's `cdist`. `dtype=np.float32` computes and returns float32 instead of float64."""
-    return _distances((XA, XB), metric, out, np.dtype(dtype), kwargs)
+    return _distances("cdist", (XA, XB), metric, out, dtype, kwargs)
 
 
 def pdist(
@@ -63,7 +68,7 @@ def pdist(
     **kwargs: Any,
 ) -> Array:
     """SciPy's `pdist`. `dtype=np.float32` computes and returns float32 instead of float64."""
-    return _distances((X,), metric, out, np.dtype(dtype), kwargs)
+    return _distances("pdist", (X,), metric, out, dtype, kwargs)
 
 
 class _ForSciPy(Exception):
@@ -87,14 +92,23 @@ def _require(condition: object) -> None:
 
 
 def _distances(
-    values: tuple[ArrayLike, ...],
+    function: str,
+    values: Sequence[ArrayLike],
     metric: Any,
     out: Array | None,
-    dtype: np.dtype[Any],
+    dtype: DTypeLike,
     options: dict[str, Any],
 ) -> Array:
-    if dtype not in (np.float64, np.float32):
-        raise TypeError(f"dtype is {dtype}, but must be float32 or float64")
+    try:
+        dtype = np.dtype(dtype)
+        if dtype not in (np.float64, np.float32):
+            raise TypeError(f"dtype is {dtype}, but must be float32 or float64")
+        require_dense((*values, out, *options.values()))
+        require_constant_p(options.get("p"))
+    except REFUSALS as error:
+        name_function(function, error)
+        raise
+    values = map_once(unframed, values)
     try:
         problem = _translate(values, metric, dtype, options)
         rows = [len(points) for points in problem.sets]
@@ -107,7 +121,7 @@ def _distances(
         pass
     else:
         return _solve(problem, np.empty(shape, dtype) if out is None else out)
-    return _ask_scipy(values, metric, out, dtype, options)
+    return _ask_scipy(function, values, metric, out, dtype, options)
 
 
 def _is_writable(out: object) -> bool:
@@ -117,7 +131,8 @@ def _is_writable(out: object) -> bool:
 
 
 def _ask_scipy(
-    values: tuple[ArrayLike, ...],
+    name: str,
+    values: Sequence[ArrayLike],
     metric: Any,
     out: Array | None,
     dtype: np.dtype[Any],
@@ -126,7 +141,7 @@ def _ask_scipy(
     function = _scipy_cdist if len(values) == 2 else _scipy_pdist
     if function is None:
         raise ModuleNotFoundError(
-            f"this call (metric {metric!r}) is invalid or needs SciPy: pip install scipy"
+            f"{name}: this call (metric {metric!r}) is invalid or needs SciPy: pip install scipy"
         )
     if dtype == np.float64:
         result: Array = function(*values, metric, out=out, **options)
@@ -135,14 +150,15 @@ def _ask_scipy(
     if out is None:
         return result
     if not (_is_writable(out) and out.shape == result.shape and out.dtype == dtype):
-        raise ValueError(f"out must be a C-contiguous {dtype} array of shape {result.shape}")
+        raise ValueError(
+            f"{name}: out must be a C-contiguous {dtype} array of shape {result.shape}"
+        )
     out[...] = result
     return out
 
 
 def _real_array(value: object, rank: int) -> Array:
-    _require(not isinstance(value, np.ma.MaskedArray))
-    array = as_input(value)
+    array = as_input(np.asarray(unframed(value)))
     _require(array.ndim == rank and array.dtype.kind in "biuf" and array.itemsize <= 8)
     return array
 
@@ -155,31 +171,27 @@ def _column_weights(value: object, columns: int) -> Array:
 
 
 def _translate(
-    values: tuple[ArrayLike, ...], metric: Any, dtype: np.dtype[Any], options: dict[str, Any]
+    values: Sequence[ArrayLike], metric: Any, dtype: np.dtype[Any], options: dict[str, Any]
 ) -> _Problem:
     name = _NAMES.get(metric.lower(), "") if isinstance(metric, str) else ""
     _require(name and options.keys() <= _OPTIONS.get(name, {"w"}))
-    sets = [_real_array(value, 2) for value in values]
+    sets = map_once(lambda value: _real_array(value, 2), values)
     columns = sets[0].shape[1]
     _require(columns > 0 and sets[-1].shape[1] == columns and all(map(len, sets)))
     weights = None if options.get("w") is None else _column_weights(options["w"], columns)
     if name in ("cosine", "correlation"):
         if name == "cosine" and weights is None:
-            return _Problem([points.astype(dtype, copy=False) for points in sets], "cosine")
-        return _Problem([_directions(points, name, weights) for points in sets], "cosine")
+            return _Problem(_as_dtype(sets, dtype), "cosine")
+        return _Problem(map_once(lambda points: _directions(points, name, weights), sets), "cosine")
 
     p = options.get("p", _P.get(name, 2.0))
     _require(isinstance(p, Real) and (name == "hamming" or float(p) > 0))
     # Rounding to float32 could make different values equal.
-    sets = [
-        points.astype(np.result_type(points, dtype) if name == "hamming" else dtype, copy=False)
-        for points in sets
-    ]
+    sets = _as_dtype(sets, np.result_type(*sets, dtype) if name == "hamming" else dtype)
     problem = _Problem(sets, "sqeuclidean" if name == "sqeuclidean" else "minkowski", float(p))
     if name == "seuclidean":
         weights = _inverse_variances(sets, options.get("V"))
     if name == "hamming":
-        problem.sets = [points.astype(np.result_type(*sets), copy=False) for points in sets]
         # SciPy compares, where we would subtract NaN or infinity.
         _require(all(np.isfinite(points).all() for points in sets))
         problem.divisor = columns if weights is None else weights.sum()
@@ -188,12 +200,28 @@ def _translate(
     return problem
 
 
+def _as_dtype(sets: list[Array], dtype: np.dtype[Any]) -> list[Array]:
+    return map_once(lambda points: points.astype(dtype, copy=False), sets)
+
+
 def _directions(points: Array, name: str, weights: Array | None) -> Array:
-    """Float64 rows whose plain cosine is the wanted one."""
-    points = points.astype(np.float64, copy=False)
-    if name == "correlation":
-        points = points - np.average(points, 1, weights, keepdims=True)
-    return points if weights is None else points * np.sqrt(weights)
+    """Float64 rows whose plain cosine is the wanted one. A constant row centres to exact zeros."""
+    rows = points.astype(np.float64, order="C")
+    with np.errstate(invalid="ignore", under="ignore"):
+        if weights is not None:
+            rows *= weights > 0
+        # A power of two scales exactly, and then no difference, sum or product can overflow.
+        _, exponents = np.frexp(np.maximum(rows.max(1), -rows.min(1)))
+        np.ldexp(rows, -exponents[:, None], out=rows)
+        if name == "correlation":
+            # Subtracting one of its own coordinates takes a row's offset away before the mean can
+            # round. The heaviest coordinate is never far from the mean.
+            rows -= rows[:, [0 if weights is None else int(weights.argmax())]]
+            shares = None if weights is None else weights / weights.max()
+            rows -= np.average(rows, 1, shares, keepdims=True)
+        if weights is not None:
+            rows *= np.sqrt(weights)
+    return rows
 
 
 def _inverse_variances(sets: list[Array], given: object) -> Array:
@@ -208,7 +236,7 @@ def _inverse_variances(sets: list[Array], given: object) -> Array:
 def _apply_weights(problem: _Problem, weights: Array) -> None:
     """Weights scale the differences: scaling the points first would round away close pairs."""
     if problem.p == math.inf:
-        problem.sets = [points[:, weights > 0] for points in problem.sets]
+        problem.sets = map_once(lambda points: points[:, weights > 0], problem.sets)
         return
     dtype = problem.sets[0].dtype
     with np.errstate(over="ignore", under="ignore"):

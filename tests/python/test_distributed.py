@@ -36,6 +36,22 @@ def check_on_rank(rank, store):
         calipers.distributed.knn(x, shard[:, : 3 - rank], 1)
     with pytest.raises(RuntimeError, match="on rank 1"):
         calipers.distributed.knn(x, shard, 1 + rank)
+    nudged = x.clone()
+    nudged[1, 7, 2] = nudged[1, 7, 2].nextafter(torch.tensor(9.0))
+    for other in (nudged, x.flip(1)):
+        with pytest.raises(RuntimeError, match=r"^distributed\.knn: the queries on rank 1 differ"):
+            calipers.distributed.knn((x, other)[rank], shard, 1)
+    same = torch.tensor([[0.0, 1, 2], [math.nan, 3, 4]])
+    calipers.distributed.knn((same, (-(0 - same)).T.contiguous().T)[rank], shard, 1)
+    assert calipers.distributed.knn(x.half(), shard.double(), 1).distances.dtype == torch.float64
+    for cause, arguments in {
+        "k is": (x, shard, np.float32(50.5)),
+        "p requires": (x, shard, 1, torch.tensor(1.5, requires_grad=True)),
+        "masked": (np.ma.array(x.numpy()), shard.numpy(), 1),
+        "sparse": (x, shard.to_sparse(), 1),
+    }.items():
+        with pytest.raises((TypeError, RuntimeError), match=rf"^distributed\.knn: .*{cause}"):
+            calipers.distributed.knn(*(arguments if rank else (x, shard, 1)))
     torch.distributed.destroy_process_group()
 
 

@@ -132,8 +132,9 @@ def test_chamfer_reductions(point_reduction, batch_reduction, device):
     def exact(a, b):
         losses = []
         for u, v, m, n in zip(a, b, x_lengths, y_lengths, strict=True):
-            squares = exact_metric(u[:m], v[:n], "sqeuclidean")
-            both = [getattr(squares.amin(side), point_reduction)() for side in (0, 1)]
+            metric = "minkowski" if point_reduction == "max" else "sqeuclidean"
+            matrix = exact_metric(u[:m], v[:n], metric)
+            both = [getattr(matrix.amin(side), point_reduction)() for side in (0, 1)]
             losses.append(max(both) if point_reduction == "max" else sum(both))
         return getattr(torch.stack(losses), batch_reduction or "clone")()
 

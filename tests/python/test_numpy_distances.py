@@ -158,7 +158,7 @@ def test_empty_sets_and_zero_columns():
             r"\(2, 37, 21\).*\(3, 45, 21\)",
         ),
         ({"x": X[(None,) * 15]}, ValueError, "17 dimensions"),
-        ({"y": Y.astype(np.float64)}, TypeError, "x is float32, but y is float64"),
+        ({"y": Y.astype(np.float64)}, TypeError, "out is float32, but x is float64"),
         ({"x": X + 1j}, TypeError, "x is complex64"),
         ({"x": X.astype(object)}, TypeError, "object"),
         ({"x": [["a"]]}, TypeError, "U1"),

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy.spatial import distance
@@ -46,6 +48,50 @@ def test_weights_do_not_round_away_close_pairs(without_scipy):
     far = 1e9 + X
     expected = distance.pdist(far, w=WEIGHTS)
     np.testing.assert_allclose(calipers.scipy.pdist(far, w=WEIGHTS), expected, rtol=1e-13)
+
+
+def exact_correlation(u, v, weights):
+    """In rational arithmetic, up to one square root that does not cancel."""
+    u, v, w = (np.array([Fraction(value) for value in row]) for row in (u, v, weights))
+    u, v = (row - row.dot(w) / w.sum() for row in (u, v))
+    square = (u * v).dot(w) ** 2 / (u * u).dot(w) / (v * v).dot(w)
+    root = float(square) ** 0.5
+    return float(1 - square) / (1 + root) if (u * v).dot(w) > 0 else 1 + root
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS, 1e308 * WEIGHTS, 1e-310 * WEIGHTS])
+@pytest.mark.parametrize(
+    ("offset", "scale"), [(1e15, 1), (-1e9, 1e-5), (1.5e308, 1e300), (0, 4e307), (0, 1e-320)]
+)
+def test_correlation_at_any_offset_and_scale(offset, scale, weights, without_scipy):
+    x, y = offset + scale * X[:3], offset + scale * Y[:3]
+    shares = np.ones(9) if weights is None else weights
+    expected = [[exact_correlation(u, v, shares) for v in y] for u in x]
+    got = calipers.scipy.cdist(x, y, "correlation", w=weights)
+    np.testing.assert_allclose(got, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS, WEIGHTS * (np.arange(9) > 0)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_correlation_of_a_constant_row_is_nan(weights, dtype, without_scipy):
+    constant = np.outer([0.1, 1 / 3, -1e308, 5e-324, 0], np.ones(9))
+    if weights is not None:
+        constant[:, weights == 0] = 7
+    options = {"metric": "correlation", "w": weights, "dtype": dtype}
+    assert np.isnan(calipers.scipy.cdist(constant, Y, **options)).all()
+    assert np.isnan(calipers.scipy.pdist(constant, **options)).all()
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_correlation_is_between_0_and_2(weights, without_scipy):
+    got = calipers.scipy.pdist(np.concatenate([X, 3 * X + 1, 5 - X]), "correlation", w=weights)
+    assert 0 <= got.min() < 1e-13 and 2 - 1e-13 < got.max() <= 2
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_weighted_cosine_at_extreme_scales(scale, without_scipy):
+    got = calipers.scipy.pdist(scale * X, "cosine", w=scale * WEIGHTS)
+    np.testing.assert_allclose(got, distance.pdist(X, "cosine", w=WEIGHTS), rtol=1e-13)
 
 
 def test_the_result_is_float64_and_can_go_to_out(without_scipy):

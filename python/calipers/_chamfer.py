@@ -1,0 +1,137 @@
+"""The Chamfer and Hausdorff distances. `xp` is numpy or torch, whichever the clouds belong to."""
+
+import sys
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _native, _tensors
+from ._arrays import are_tensors
+from ._errors import REFUSALS, name_function
+from ._points import float_arrays, index_array, map_once, metric_code
+
+
+class ChamferPairs(NamedTuple):
+    """For each point, the distance to the nearest point of the other set, and that one's index."""
+
+    x_distances: Any
+    x_indices: Any
+    y_distances: Any
+    y_indices: Any
+
+
+def chamfer(
+    x: Any,
+    y: Any,
+    p: float = 2.0,
+    *,
+    metric: str | None = None,
+    x_lengths: Any = None,
+    y_lengths: Any = None,
+    point_reduction: Literal["mean", "sum", "max"] | None = "mean",
+    batch_reduction: Literal["mean", "sum"] | None = "mean",
+) -> Any:
+    """The Chamfer distance between the point clouds `x` (..., m, d) and `y` (..., n, d).
+
+    By default it is the mean squared distance from each point to the other cloud, added over both
+    directions and averaged over the batches. `point_reduction="max"` gives the Hausdorff distance,
+    and None gives `ChamferPairs`. With "max" or another `p`, the default metric is "minkowski",
+    which is not squared. Lengths are as in `knn`; a batch with an empty cloud counts 0.
+    """
+    try:
+        code = metric_code("minkowski" if metric is None else metric, p)
+        if metric is None and p == 2 and point_reduction != "max":
+            code = metric_code("sqeuclidean", p)
+        _check_reductions(point_reduction, batch_reduction)
+        if are_tensors(x, y):
+            xp = sys.modules["torch"]
+            x, y, *lengths = _tensors.neighbours.padded_sets(x, y, x_lengths, y_lengths)
+        else:
+            xp = np
+            x, y = float_arrays(x, y)
+            lengths = [index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths)]
+        if point_reduction is None:
+            return _pairs(xp, x, y, lengths, code, p)
+        return _loss(xp, x, y, lengths, code, p, point_reduction, batch_reduction)
+    except REFUSALS as error:
+        name_function("chamfer", error)
+        raise
+
+
+def _check_reductions(of_points: str | None, of_batches: str | None) -> None:
+    if of_points not in ("mean", "sum", "max", None):
+        raise ValueError(f"point_reduction is {of_points!r}, not 'mean', 'sum', 'max' or None")
+    if of_batches not in ("mean", "sum", None):
+        raise ValueError(f"batch_reduction is {of_batches!r}, not 'mean', 'sum' or None")
+
+
+def _pairs(xp: Any, x: Any, y: Any, lengths: list[Any], code: int, p: float) -> ChamferPairs:
+    found, padded = _search(xp, x, y, lengths, code, p)
+    if not padded:
+        return found
+    rows = x.shape[-2], x.shape[-2], y.shape[-2], y.shape[-2]
+    return ChamferPairs(*(result[..., :count] for result, count in zip(found, rows, strict=True)))
+
+
+def _loss(
+    xp: Any,
+    x: Any,
+    y: Any,
+    lengths: list[Any],
+    code: int,
+    p: float,
+    point_reduction: str,
+    batch_reduction: str | None,
+) -> Any:
+    dtype = x.dtype if xp is np else _tensors.neighbours.result_dtype(x)
+    if x.dtype == y.dtype and x.dtype.itemsize == 2:
+        # A distance overflows 16 bits, and its share of the gradient underflows, long before the
+        # mean and its gradient do.
+        x, y = map_once(lambda cloud: _cast(xp, cloud, xp.float32), (x, y))
+    found, padded = _search(xp, x, y, lengths, code, p)
+    forth = _reduce_points(xp, *found[:2], point_reduction, padded)
+    back = _reduce_points(xp, *found[2:], point_reduction, padded)
+    total = xp.maximum(forth, back) if point_reduction == "max" else forth + back
+    if batch_reduction is not None:
+        total = total.mean() if batch_reduction == "mean" else total.sum()
+    return _cast(xp, total, dtype)
+
+
+def _search(
+    xp: Any, x: Any, y: Any, lengths: list[Any], code: int, p: float
+) -> tuple[ChamferPairs, bool]:
+    """The nearest points both ways, and whether any of them may be padding."""
+    x, x_lengths = _with_a_row(xp, x, lengths[0])
+    y, y_lengths = _with_a_row(xp, y, lengths[1])
+    search: Any = _native.chamfer if xp is np else _tensors.neighbours.chamfer
+    found = search(x, y, x_lengths, y_lengths, code, p)
+    padded = x_lengths is not None or y_lengths is not None
+    return ChamferPairs(*[result.squeeze(-1) for result in found]), padded
+
+
+def _with_a_row(xp: Any, cloud: Any, lengths: Any) -> tuple[Any, Any]:
+    """A cloud without rows gets one of padding, so that every derivative has a row to gather."""
+    if cloud.ndim < 2 or not (
+        cloud.shape[-2] == 0 if xp is np else _tensors.neighbours.lacks_rows(cloud)
+    ):
+        return cloud, lengths
+    # The sum of no rows is a row of zeros that stays in the graph.
+    row = cloud.sum(-2, keepdims=True)
+    if lengths is None:
+        lengths = np.zeros((), np.int64) if xp is np else row.new_zeros((), dtype=xp.int64)
+    return row, xp.zeros_like(lengths)
+
+
+def _reduce_points(xp: Any, distances: Any, indices: Any, reduction: str, padded: bool) -> Any:
+    if padded:
+        distances = xp.where(indices >= 0, distances, xp.zeros_like(distances))
+    if reduction == "max":
+        return xp.amax(distances, -1)
+    total = distances.sum(-1)
+    if reduction == "sum":
+        return total
+    return total / ((indices >= 0).sum(-1).clip(1) if padded else distances.shape[-1])
+
+
+def _cast(xp: Any, values: Any, dtype: Any) -> Any:
+    return values.astype(dtype) if xp is np else values.to(dtype)

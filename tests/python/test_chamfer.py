@@ -1,0 +1,102 @@
+"""Chamfer's defaults, 16-bit clouds and clouds without rows."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+from distance_reference import points
+from scipy.spatial.distance import cdist, directed_hausdorff
+
+import calipers
+
+both_kinds = pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor])
+X, Y = points(20, 3).double().numpy(), points(13, 3, seed=1).double().numpy()
+
+
+@both_kinds
+def test_max_is_the_hausdorff_distance(convert):
+    exact = max(directed_hausdorff(X, Y)[0], directed_hausdorff(Y, X)[0])
+    for options, power in (({}, 1), ({"metric": "sqeuclidean"}, 2)):
+        got = calipers.chamfer(convert(X), convert(Y), point_reduction="max", **options)
+        assert float(got) == pytest.approx(exact**power, rel=1e-13)
+
+
+@both_kinds
+@pytest.mark.parametrize("p", [0.5, 1, 3, math.inf])
+def test_another_p_needs_no_metric(convert, p):
+    exact = cdist(X, Y, "minkowski", p=p)
+    got = calipers.chamfer(convert(X), convert(Y), p)
+    assert float(got) == pytest.approx(exact.min(0).mean() + exact.min(1).mean(), rel=1e-13)
+
+
+@both_kinds
+def test_a_float16_mean_survives_a_square_that_overflows(convert):
+    x, y = np.zeros((2, 100, 3), np.float16)
+    x[0, 0] = 300
+    loss = calipers.chamfer(convert(x), convert(y))
+    assert (loss, loss.dtype) == (900, convert(x).dtype)
+    assert calipers.chamfer(convert(x), convert(y), x_lengths=50) == 1800
+
+
+def test_a_bfloat16_loss_is_rounded_once():
+    x, y = (cloud.astype(ml_dtypes.bfloat16) for cloud in (X, Y))
+    exact = cdist(x.astype(float), y.astype(float), "sqeuclidean")
+    loss = calipers.chamfer(x, y)
+    assert loss.dtype == x.dtype
+    assert loss == (exact.min(0).mean() + exact.min(1).mean()).astype(x.dtype)
+
+
+def test_float16_derivatives_neither_overflow_nor_underflow(device):
+    x = torch.zeros(4096, 1, dtype=torch.float16)
+    x[0] = 1024
+    y, tangent = torch.zeros_like(x[:1]), x / 16
+    _, slope = torch.func.jvp(lambda a: calipers.chamfer(a, y), (x,), (tangent,))
+    assert slope == 2 * 1024 * 64 / 4096
+    x.requires_grad_()
+    (grad,) = torch.autograd.grad(calipers.chamfer(x, y), x, x.new_tensor(2**-14))
+    assert grad[0] == 2 * 1024 / 4096 * 2**-14
+
+
+def test_autocast_gives_float32():
+    x = points(5, 3).bfloat16()
+    with torch.autocast("cpu"):
+        assert calipers.chamfer(x, -x).dtype == torch.float32
+
+
+@both_kinds
+@pytest.mark.parametrize(("m", "n"), [(0, 4), (4, 0), (0, 0)])
+@pytest.mark.parametrize("lengths", [False, True])
+def test_a_cloud_without_rows(convert, m, n, lengths):
+    x, y = convert(np.ones((2, m, 3), np.float32)), convert(np.ones((n, 3), np.float32))
+    options = {"x_lengths": [m, 0], "y_lengths": n} if lengths else {}
+    for reduction in ("mean", "sum", "max"):
+        loss = calipers.chamfer(x, y, point_reduction=reduction, batch_reduction=None, **options)
+        assert (loss.tolist(), loss.dtype) == ([0, 0], x.dtype)
+    pairs = calipers.chamfer(x, y, point_reduction=None, **options)
+    assert [result.tolist() for result in pairs] == [
+        [[value] * rows] * 2 for rows in (m, n) for value in (math.inf, -1)
+    ]
+
+
+@pytest.mark.parametrize("metric", [None, "cosine"])
+def test_a_cloud_without_rows_has_zero_derivatives(metric, device):
+    def loss(a, b):
+        return calipers.chamfer(a, b, metric=metric)
+
+    clouds = torch.ones(2, 0, 3, requires_grad=True), points(2, 4, 3).requires_grad_()
+    zeros = tuple(map(torch.zeros_like, clouds))
+    compiled = torch.compile(loss, backend="aot_eager", fullgraph=True)
+    for function in (loss, compiled, lambda a, b: torch.vmap(loss)(a, b).sum()):
+        torch.testing.assert_close(torch.autograd.grad(function(*clouds), clouds), zeros)
+    assert torch.func.jvp(loss, clouds, clouds)[1] == 0
+    assert not torch.func.hessian(loss, 1)(*clouds).any()
+
+
+def test_a_cloud_whose_size_depends_on_data_compiles():
+    def loss(a):
+        return calipers.chamfer(a[a[:, 0] > 0], a, point_reduction="sum")
+
+    x = points(9, 3)
+    assert torch.compile(loss, backend="eager", fullgraph=True)(x) == loss(x)
