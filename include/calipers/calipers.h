@@ -107,7 +107,8 @@ typedef struct calipers_context {
   int32_t threads; /* 0 means calipers_num_threads() */
 } calipers_context;
 
-/* The default thread count of later plans. 0 restores the cores that the process may use. */
+/* The default thread count of later plans. 0, the initial value, follows the calling thread's
+ * affinity, up to OMP_NUM_THREADS as it is at that moment. */
 CALIPERS_API calipers_status calipers_set_num_threads(int32_t threads);
 CALIPERS_API int32_t calipers_num_threads(void);
 

@@ -7,6 +7,7 @@ unchanged torch code. Importing this package neither imports torch nor changes i
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from . import _threadpoolctl  # noqa: F401
 from ._chamfer import ChamferPairs, chamfer
 from ._distance import cdist, cdist_backward, pdist, pdist_backward
 from ._elementwise import acos, acos_backward, cast, div

@@ -4,7 +4,10 @@ from . import _native
 
 
 def set_num_threads(n: int) -> None:
-    """Set the threads of NumPy calls; 0 means all usable cores. Tensors use PyTorch's threads."""
+    """Set the threads of NumPy calls; tensors use PyTorch's threads.
+
+    0, the default, means the cores that the calling thread may use, up to `OMP_NUM_THREADS`.
+    """
     _native.set_num_threads(n)
 
 

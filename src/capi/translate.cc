@@ -42,7 +42,7 @@ Context Import(const calipers_context* context) {
   const calipers_context given = context ? *context : calipers_context{};
   Require(given.threads >= 0, Status::kBadValue, "the context has ", given.threads, " threads");
   return {given.parallel_for ? given.parallel_for : PoolParallelFor, given.host,
-          given.threads > 0 ? std::min(given.threads, kMaxThreads) : DefaultThreads()};
+          given.threads > 0 ? std::min(given.threads, kMaxThreads) : RecentDefaultThreads()};
 }
 
 Tensor Import(const calipers_tensor* tensor, const char* name) {

@@ -4,8 +4,12 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
 #include <thread>
 
 namespace calipers {
@@ -29,8 +33,9 @@ void Await(const std::atomic<int>& value, Predicate ready) {
 class Pool {
  public:
   // False if another call has the pool.
-  bool TryRun(int count, Task task, void* argument) {
+  bool TryRun(int count, const cpu_set_t& cores, Task task, void* argument) {
     if (busy_.exchange(true)) return false;
+    MoveTo(cores);
     Grow(count - 1);
     task_ = task;
     argument_ = argument;
@@ -46,12 +51,18 @@ class Pool {
   }
 
  private:
+  // Setting an affinity moves one thread only, so the helpers must be made to follow the caller.
+  void MoveTo(const cpu_set_t& cores) {
+    if (CPU_EQUAL(&cores, &cores_)) return;
+    cores_ = cores;
+    for (int i = 0; i < helpers_; ++i) pthread_setaffinity_np(threads_[i], sizeof cores, &cores);
+  }
+
   void Grow(int helpers) {
     const auto serve = [](void* pool) -> void* { static_cast<Pool*>(pool)->Serve(); };
     // Unlike std::thread this cannot throw. If it fails, the threads that exist take all indices.
-    for (pthread_t thread; helpers_ < helpers && pthread_create(&thread, nullptr, serve, this) == 0;
-         ++helpers_) {
-      pthread_detach(thread);
+    while (helpers_ < helpers && pthread_create(&threads_[helpers_], nullptr, serve, this) == 0) {
+      pthread_detach(threads_[helpers_++]);
     }
   }
 
@@ -76,6 +87,8 @@ class Pool {
   std::atomic<int> unclaimed_ = 0;
   std::atomic<int> unfinished_ = 0;
   int helpers_ = 0;
+  std::array<pthread_t, kMaxThreads> threads_{};
+  cpu_set_t cores_{};
   Task task_ = nullptr;
   void* argument_ = nullptr;
 };
@@ -87,23 +100,71 @@ constinit Pool pool;
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { std::construct_at(&pool); });
 
-int UsableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMaxThreads;  // More than it holds.
-  return CPU_COUNT(&cores);
+// OMP_NUM_THREADS has one count for each level of nesting. If the first is invalid, it sets none.
+int EnvironmentLimit() {
+  const char* const text = std::getenv("OMP_NUM_THREADS");
+  if (text == nullptr) return kMaxThreads;
+  char* end = nullptr;
+  const int64_t count = std::strtoll(text, &end, 10);
+  end += std::strspn(end, " \t\r\n");
+  if (count < 1 || (*end != '\0' && *end != ',')) return kMaxThreads;
+  return static_cast<int>(std::min<int64_t>(count, kMaxThreads));
 }
 
-std::atomic<int> default_threads = UsableCores();
+std::atomic<int> chosen_threads = 0;
+std::atomic<int> environment_limit = EnvironmentLimit();
+
+// This clock moves every few milliseconds, and is read without a system call.
+int64_t CoarseNanoseconds() {
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+// The cores that one thread may use, as last read.
+struct Affinity {
+  void Read() {
+    // The call fails if the machine has more cores than a set holds.
+    if (sched_getaffinity(0, sizeof cores, &cores) != 0) std::memset(&cores, 0xff, sizeof cores);
+    count = CPU_COUNT(&cores);
+    read_at = CoarseNanoseconds();
+  }
+
+  int Threads() const {
+    const int chosen = chosen_threads;
+    return chosen > 0 ? chosen : std::min<int>(count, environment_limit);
+  }
+
+  cpu_set_t cores{};
+  int count = 0;
+  int64_t read_at = -1;
+};
+
+constinit thread_local Affinity affinity;
 
 }  // namespace
 
-int DefaultThreads() { return default_threads; }
+int DefaultThreads() {
+  affinity.Read();
+  return affinity.Threads();
+}
 
-void SetDefaultThreads(int threads) { default_threads = threads == 0 ? UsableCores() : threads; }
+int RecentDefaultThreads() {
+  return affinity.read_at == CoarseNanoseconds() ? affinity.Threads() : DefaultThreads();
+}
+
+void SetDefaultThreads(int threads) {
+  if (threads == 0) environment_limit = EnvironmentLimit();
+  chosen_threads = threads;
+}
 
 void PoolParallelFor(void* /*host*/, int64_t count, Task task, void* argument) {
-  if (count > 0 && pool.TryRun(static_cast<int>(count), task, argument)) return;
-  for (int64_t index = 0; index < count; ++index) task(argument, index);
+  // The plan may have counted on cores that the caller has just given up.
+  const int planned = affinity.Threads();
+  const int usable = DefaultThreads();
+  const int threads = static_cast<int>(usable < planned ? std::min<int64_t>(count, usable) : count);
+  const bool pooled = threads > 1 && pool.TryRun(threads, affinity.cores, task, argument);
+  for (int64_t index = pooled ? threads : 0; index < count; ++index) task(argument, index);
 }
 
 }  // namespace calipers
