@@ -1,14 +1,12 @@
 #include "call.h"
 
 #include <ATen/EmptyTensor.h>
-#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <pybind11/pybind11.h>
 #include <sys/mman.h>
-#include <torch/csrc/stable/c/shim.h>
 
 namespace calipers::adapter {
 namespace {
@@ -22,17 +20,6 @@ void AdviseHugePages(void* data, size_t bytes) {
   if (std::align(kHugePage, kHugePage, data, bytes)) {
     madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   }
-}
-
-// at::parallel_for is inline OpenMP, and would use this compiler's runtime, which need not be
-// torch's.
-void ParallelFor(void* /*host*/, int64_t count, calipers_task task, void* argument) {
-  std::pair call(task, argument);
-  const ParallelFunc range = [](int64_t begin, int64_t end, void* pointer) {
-    const auto& [function, data] = *static_cast<decltype(call)*>(pointer);
-    for (int64_t index = begin; index < end; ++index) function(data, index);
-  };
-  TORCH_CHECK(torch_parallel_for(0, count, 1, range, &call) == 0, "PyTorch's threads failed");
 }
 
 }  // namespace
@@ -108,10 +95,6 @@ Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::Device device,
                                   : at::detail::empty_strided_cpu(shape, strides, type);
   AdviseHugePages(tensor.mutable_data_ptr(), tensor.nbytes());
   return tensor;
-}
-
-calipers_context TorchThreads() {
-  return {ParallelFor, nullptr, at::in_parallel_region() ? 1 : at::get_num_threads()};
 }
 
 void RunPlan(const calipers_plan* plan, at::Device device) {

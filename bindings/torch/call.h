@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "calipers/calipers.h"
+#include "threads.h"
 
 namespace calipers::adapter {
 
@@ -64,8 +65,6 @@ inline at::IntArrayRef ShapeOf(const calipers_tensor& tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
 
-calipers_context TorchThreads();
-
 // On a GPU, on PyTorch's current stream.
 void RunPlan(const calipers_plan* plan, at::Device device);
 
@@ -73,11 +72,16 @@ void RunPlan(const calipers_plan* plan, at::Device device);
 void RunOnce(calipers_plan* plan, at::Device device);
 
 template <class Planner, class... Arguments>
-void Run(at::Device device, Planner planner, Arguments... arguments) {
-  const calipers_context context = TorchThreads();
+void RunWith(const calipers_context& context, at::Device device, Planner planner,
+             Arguments... arguments) {
   calipers_plan* plan = nullptr;
   Check(planner(&context, arguments..., &plan));
   RunOnce(plan, device);
+}
+
+template <class Planner, class... Arguments>
+void Run(at::Device device, Planner planner, Arguments... arguments) {
+  RunWith(TorchThreads(), device, planner, arguments...);
 }
 
 // Calls an operator through the dispatcher. `Signature` is a function declared with its C++ types.

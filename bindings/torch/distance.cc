@@ -43,8 +43,8 @@ Tensor CdistInto(const Tensor& x, const OptionalTensor& y, int64_t metric, doubl
   calipers_tensor result;
   Check(calipers_infer_cdist(first.get(), second.get(), &result));
   Tensor out = OutputFor(result, x, given);
-  Run(x.device(), calipers_plan_cdist, first.get(), second.get(), MetricOf(metric, p),
-      Output(out).get());
+  RunWith(CdistThreads(x, y ? *y : x, p, out), x.device(), calipers_plan_cdist, first.get(),
+          second.get(), MetricOf(metric, p), Output(out).get());
   cdist_calls.Served();
   return out;
 }
@@ -55,7 +55,8 @@ Tensor PdistInto(const Tensor& x, int64_t metric, double p, const Tensor& given)
   calipers_tensor result;
   Check(calipers_infer_pdist(points.get(), &result));
   Tensor out = OutputFor(result, x, given);
-  Run(x.device(), calipers_plan_pdist, points.get(), MetricOf(metric, p), Output(out).get());
+  RunWith(PdistThreads(x, out), x.device(), calipers_plan_pdist, points.get(), MetricOf(metric, p),
+          Output(out).get());
   pdist_calls.Served();
   return out;
 }
@@ -65,8 +66,9 @@ TensorPair CdistBackwardKernel(const Tensor& grad, const Tensor& x, const Option
                                std::array<bool, 2> wanted) {
   const Tensor grad_x = wanted[0] ? Empty(x.sizes(), x) : Tensor();
   const Tensor grad_y = wanted[1] && y ? Empty(y->sizes(), *y) : Tensor();
-  Run(x.device(), calipers_plan_cdist_backward, Input(grad).get(), Input(x).get(), Input(y).get(),
-      MetricOf(metric, p), Input(dist).get(), Output(grad_x).get(), Output(grad_y).get());
+  RunWith(DistanceBackwardThreads(x), x.device(), calipers_plan_cdist_backward, Input(grad).get(),
+          Input(x).get(), Input(y).get(), MetricOf(metric, p), Input(dist).get(),
+          Output(grad_x).get(), Output(grad_y).get());
   cdist_backward_calls.Served();
   return {grad_x, grad_y};
 }
@@ -74,8 +76,8 @@ TensorPair CdistBackwardKernel(const Tensor& grad, const Tensor& x, const Option
 Tensor PdistBackwardKernel(const Tensor& grad, const Tensor& x, int64_t metric, double p,
                            const Tensor& dist) {
   Tensor grad_x = Empty(x.sizes(), x);
-  Run(x.device(), calipers_plan_pdist_backward, Input(grad).get(), Input(x).get(),
-      MetricOf(metric, p), Input(dist).get(), Output(grad_x).get());
+  RunWith(DistanceBackwardThreads(x), x.device(), calipers_plan_pdist_backward, Input(grad).get(),
+          Input(x).get(), MetricOf(metric, p), Input(dist).get(), Output(grad_x).get());
   pdist_backward_calls.Served();
   return grad_x;
 }

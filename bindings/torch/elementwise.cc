@@ -87,14 +87,14 @@ Tensor AcosKernel(const Tensor& x, Tensor out) {
 }
 
 Tensor AcosBackwardKernel(const Tensor& grad, const Tensor& x, Tensor out) {
-  Check(RunCached({acos_backward_calls}, {&grad, &x}, out,
-                  [&](auto context, InputViews views, auto plan) {
-                    calipers_tensor result;
-                    Check(calipers_infer_acos_backward(views.first, views.second, &result));
-                    PrepareOutput(result, {&grad, &x}, out);
-                    return calipers_plan_acos_backward(context, views.first, views.second,
-                                                       Output(out).get(), plan);
-                  }));
+  Check(RunCached({acos_backward_calls}, {&grad, &x}, out, [&](InputViews views, auto plan) {
+    calipers_tensor result;
+    Check(calipers_infer_acos_backward(views.first, views.second, &result));
+    PrepareOutput(result, {&grad, &x}, out);
+    const calipers_context context = ElementwiseThreads(out);
+    return calipers_plan_acos_backward(&context, views.first, views.second, Output(out).get(),
+                                       plan);
+  }));
   return out;
 }
 
@@ -106,7 +106,7 @@ calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, T
   const bool on_gpu = !a.tensor.is_cpu() || !b.tensor.is_cpu() || (out.defined() && !out.is_cpu());
   const calipers_operand_kind a_kind = KindOf(a, on_gpu);
   const calipers_operand_kind b_kind = KindOf(b, on_gpu);
-  const auto make = [&](auto context, InputViews views, auto plan) {
+  const auto make = [&](InputViews views, auto plan) {
     const calipers_operand first = {views.first, a_kind};
     const calipers_operand second = {views.second, b_kind};
     calipers_tensor result;
@@ -114,7 +114,8 @@ calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, T
         calipers_infer_div(first, second, rounding, default_float, &result);
     if (status != CALIPERS_OK) return status;
     PrepareOutput(result, inputs, out);
-    return calipers_plan_div(context, first, second, rounding, default_float, Output(out).get(),
+    const calipers_context context = ElementwiseThreads(out);
+    return calipers_plan_div(&context, first, second, rounding, default_float, Output(out).get(),
                              plan);
   };
   return RunCached({div_calls, rounding, default_float, {a_kind, b_kind}}, inputs, out, make);
@@ -122,21 +123,23 @@ calipers_status TryDiv(DivOperand a, DivOperand b, calipers_rounding rounding, T
 
 calipers_status TryAcos(const Tensor& x, Tensor& out) {
   const calipers_dtype default_float = DefaultFloat();
-  const auto make = [&](auto context, InputViews views, auto plan) {
+  const auto make = [&](InputViews views, auto plan) {
     calipers_tensor result;
     const calipers_status status = calipers_infer_acos(views.first, default_float, &result);
     if (status != CALIPERS_OK) return status;
     PrepareOutput(result, {&x}, out);
-    return calipers_plan_acos(context, views.first, default_float, Output(out).get(), plan);
+    const calipers_context context = AcosThreads(out);
+    return calipers_plan_acos(&context, views.first, default_float, Output(out).get(), plan);
   };
   return RunCached({acos_calls, 0, default_float}, {&x}, out, make);
 }
 
 Tensor CastKernel(const Tensor& x, at::ScalarType type, bool saturate, Tensor out) {
-  const auto make = [&](auto context, InputViews views, auto plan) {
+  const auto make = [&](InputViews views, auto plan) {
     if (!out.defined()) out = EmptyLike(x, type);
     ResizeOutput(x.sizes(), type, {&x}, out);
-    return calipers_plan_cast(context, views.first, saturate, Output(out).get(), plan);
+    const calipers_context context = ElementwiseThreads(out);
+    return calipers_plan_cast(&context, views.first, saturate, Output(out).get(), plan);
   };
   Check(RunCached({cast_calls, saturate, static_cast<int>(type)}, {&x}, out, make));
   return out;

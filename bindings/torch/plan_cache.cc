@@ -98,10 +98,9 @@ calipers_status Rebind(const CachedPlan& cached, Inputs inputs, Tensor& out) {
 }  // namespace
 
 calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out, PlanMaker make) {
-  const calipers_context context = TorchThreads();
   PlanKey key;
   bool found = false;
-  const bool cacheable = Describe(options, context.threads, inputs, out, key);
+  const bool cacheable = Describe(options, TorchThreads().threads, inputs, out, key);
   CachedPlan* const slot = cacheable ? &SlotFor(key, found) : nullptr;
   if (found) {
     if (const calipers_status status = Rebind(*slot, inputs, out)) return status;
@@ -115,7 +114,7 @@ calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out
   const bool given = out.defined();
   const at::DimVector given_shape(given ? out.sizes() : at::IntArrayRef());
   calipers_plan* plan = nullptr;
-  if (const calipers_status status = make(&context, {first.get(), second.get()}, &plan)) {
+  if (const calipers_status status = make({first.get(), second.get()}, &plan)) {
     return status;
   }
   options.counter.Served();

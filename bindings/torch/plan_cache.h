@@ -24,9 +24,8 @@ struct PlanOptions {
   std::array<calipers_operand_kind, 2> kinds = {};
 };
 
-// Makes or resizes `out` if need be, and plans.
-using PlanMaker =
-    c10::function_ref<calipers_status(const calipers_context*, InputViews, calipers_plan**)>;
+// Makes or resizes `out` if need be, and plans with the threads that its size allows.
+using PlanMaker = c10::function_ref<calipers_status(InputViews, calipers_plan**)>;
 
 // Fills `out`, which may be undefined. Returns the status of planning; a failed run throws.
 calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out, PlanMaker make);

@@ -1,9 +1,4 @@
-// The plug-in's switches and counters, and the way to replace a stock kernel.
-//
-// Replacements are registered when their feature is first enabled, and stay: removing one while
-// another thread runs it is unsafe. Disabled, they call the stock kernel. They hold no state, not
-// even a function pointer (hence TORCH_FN): PyTorch reads a kernel's code and state without a lock,
-// so a call during registration can get our code with stock's state.
+// What an override needs: its switch, its counter, and the stock kernel that it replaces.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -11,10 +6,11 @@
 #include <torch/library.h>
 
 #include <atomic>
-#include <mutex>
 
 #include "calipers/calipers.h"
+#include "feature.h"
 #include "layout.h"
+#include "tensor_kinds.h"
 
 namespace calipers::adapter {
 
@@ -48,21 +44,6 @@ class Counter {
   std::atomic<int64_t> fell_back_ = 0;
 };
 
-// One name that calipers.enable() takes. Define it at namespace scope.
-class Feature {
- public:
-  // `install` registers the feature's kernels with the library for namespace aten.
-  Feature(const char* name, void (*install)(torch::Library& aten));
-
-  bool enabled() const { return enabled_.load(std::memory_order_relaxed); }
-  void Switch(bool on);
-
- private:
-  void (*install_)(torch::Library&);
-  std::once_flag installed_;
-  std::atomic<bool> enabled_ = false;
-};
-
 // The kernel that an operator has for a key when this is made, so make it before replacing that.
 class StockKernel {
  public:
@@ -83,13 +64,5 @@ class StockKernel {
   c10::OperatorHandle operator_;
   c10::SafeKernelFunction kernel_;
 };
-
-// Whether our operators take this kind of tensor. A subclass with its own dispatch would not know
-// them, except the ones that tracing uses.
-bool SuitsOurOperators(const at::Tensor& tensor);
-
-// Whether an operator of our own may stand in for an aten one on this tensor. CUDA tensors stay
-// with stock until scripts/gpu-check has passed on a GPU.
-bool IsReroutable(const at::Tensor& tensor);
 
 }  // namespace calipers::adapter

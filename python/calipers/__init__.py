@@ -13,7 +13,7 @@ from ._distance import cdist, cdist_backward, pdist, pdist_backward
 from ._elementwise import acos, acos_backward, cast, div
 from ._native import version as _version
 from ._neighbours import Neighbours, knn, knn_backward
-from ._plugin import disable, enable, enabled, stats
+from ._plugin import disable, enable, enabled, enabled_operators, stats
 from ._settings import (
     backends,
     get_instruction_set,
@@ -39,6 +39,7 @@ __all__ = [
     "div",
     "enable",
     "enabled",
+    "enabled_operators",
     "get_instruction_set",
     "get_num_threads",
     "instruction_sets",
@@ -53,7 +54,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _ModuleType:
-    """The submodules load on first use, as one of them imports torch."""
-    if name in ("distributed", "scipy"):
+    """The submodules load on first use, as some of them import torch."""
+    if name in ("distributed", "scipy", "torch"):
         return _import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,10 +1,16 @@
-"""Turns the rerouting of unchanged torch code on and off, for all threads."""
+"""Turns the rerouting of unchanged torch code on and off, for all threads.
+
+Each open `enabled()` block is a request, and so is the last `enable()` outside one. A block hides
+the request that its own thread or task had made. What the others ask for stays rerouted.
+"""
 
 import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 # What enable() can reroute. Each name includes the operator's gradient.
 OPERATORS = ("cdist", "pdist", "div", "cast", "acos")
@@ -18,12 +24,18 @@ _COUNTED = (
     "acos_backward",
 )
 
+
+@dataclass(eq=False)
+class _Request:
+    operators: frozenset[str]
+    hides: "_Request | None" = None
+
+
 _lock = threading.Lock()
-_active: frozenset[str] = frozenset()
-# A child must not inherit a switch that is half done, nor the lock of a thread that it lacks.
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+_standing = _Request(frozenset())
+_blocks: list[_Request] = []
+_own_request: ContextVar[_Request | None] = ContextVar("calipers_request", default=None)
+_switched_on: frozenset[str] = frozenset()
 
 
 def enable(operators: str | Iterable[str] | None = None) -> None:
@@ -31,28 +43,59 @@ def enable(operators: str | Iterable[str] | None = None) -> None:
 
     The first call with a given PyTorch compiles a small adapter, which is then cached.
     """
-    _activate(_selection(operators))
+    global _standing
+    names = _selection(operators)
+    with _lock:
+        _prepare_for(names)
+        request = _own_request.get()
+        if request in _blocks:
+            request.operators = names
+        else:
+            _standing = _Request(names)
+            _own_request.set(_standing)
+        _switch()
+        if _is_recomputing() and enabled_operators() != _switched_on:
+            from . import _torch
+
+            _torch.pin(_switched_on)
 
 
 def disable() -> None:
-    """Give every operator back to PyTorch."""
-    _activate(frozenset())
+    """Give every operator back to PyTorch, except those that another thread's block asks for."""
+    enable(())
 
 
 @contextmanager
 def enabled(operators: str | Iterable[str] | None = None) -> Iterator[None]:
-    """`enable()` within a `with` block, and the earlier state after it."""
-    before = _activate(_selection(operators))
-    try:
+    """`enable()` within a `with` block. Blocks may nest, and overlap on several threads."""
+    block = _Request(_selection(operators), hides=_own_request.get())
+    with ExitStack() as leaving:
+        with _lock:
+            _prepare_for(block.operators)
+            _blocks.append(block)
+            leaving.callback(_close, block)
+            _own_request.set(block)
+            _switch()
+            if _is_recomputing():
+                from . import _torch
+
+                leaving.enter_context(_torch.pinned(_switched_on))
         yield
-    finally:
-        _activate(before)
+
+
+def enabled_operators() -> frozenset[str]:
+    """The names of the operators that are rerouted now. Asking does not import torch."""
+    if not _is_loaded():
+        return frozenset()
+    from . import _torch
+
+    return _torch.in_force()
 
 
 def stats() -> dict[str, dict[str, int]]:
     """For each operator, the calls on tensors that our kernels served or that went to PyTorch."""
     counts = dict.fromkeys(_COUNTED, (0, 0))
-    if "calipers._torch" in sys.modules:
+    if _is_loaded():
         from . import _torch
 
         counts.update(_torch.counters())
@@ -68,14 +111,65 @@ def _selection(operators: str | Iterable[str] | None) -> frozenset[str]:
     return names
 
 
-def _activate(names: frozenset[str]) -> frozenset[str]:
-    """Returns the names that were active."""
-    global _active
-    with _lock:
-        before = _active
-        if names != before:
-            from . import _torch
+def _is_loaded() -> bool:
+    return "calipers._torch" in sys.modules
 
-            _torch.switch({name: name in names for name in OPERATORS})
-            _active = names
-        return before
+
+def _is_recomputing() -> bool:
+    """A recomputation ignores the switch, but must follow the calls that it repeats itself."""
+    if not _is_loaded():
+        return False
+    from . import _torch
+
+    return _torch.is_recomputing()
+
+
+def _prepare_for(names: frozenset[str]) -> None:
+    """This may compile the adapter and fail, so it comes before any change of state."""
+    if names:
+        from ._torch import checkpoints, compile_cache, retracing  # noqa: F401
+
+
+def _close(block: _Request) -> None:
+    with _lock:
+        if block not in _blocks:  # It was another thread's when this process was forked.
+            return
+        _blocks.remove(block)
+        for other in _blocks:
+            if other.hides is block:
+                other.hides = block.hides
+        if _own_request.get() is block:
+            _own_request.set(block.hides)
+        _switch()
+
+
+def _switch() -> None:
+    global _switched_on
+    shown = {_standing, *_blocks}.difference(block.hides for block in _blocks)
+    names = frozenset(name for request in shown for name in request.operators)
+    if names != _switched_on:
+        from . import _torch
+
+        _torch.switch({name: name in names for name in OPERATORS})
+        _switched_on = names
+
+
+def _after_fork_in_child() -> None:
+    """The blocks of other threads would never end here, so they become a standing request."""
+    own = []
+    request = _own_request.get()
+    while request in _blocks:
+        own.append(request)
+        request = request.hides
+    if len(own) < len(_blocks):
+        if not own:
+            _standing.operators = _switched_on
+            _own_request.set(_standing)
+        _blocks[:] = own
+    _lock.release()
+
+
+# A child must not inherit a switch that is half done, nor the lock of a thread that it lacks.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork_in_child
+)

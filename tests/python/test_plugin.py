@@ -1,5 +1,10 @@
 """The switches, the counters and the fall-back."""
 
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
 import pytest
 import torch
 from distance_reference import assert_exact, exact_cdist, points
@@ -25,6 +30,93 @@ def test_enabled_restores_the_earlier_state():
             raise KeyError
         assert is_rerouted()
     assert not is_rerouted()
+
+
+@pytest.fixture
+def elsewhere():
+    """Runs a call on another thread, always the same one."""
+    with ThreadPoolExecutor(1) as pool:
+        yield lambda call, *arguments: pool.submit(call, *arguments).result()
+    calipers.disable()
+
+
+@pytest.mark.parametrize("theirs", [None, ["div"], []])
+@pytest.mark.parametrize("they_start", [False, True])
+def test_blocks_that_overlap_on_two_threads(elsewhere, theirs, they_start):
+    other = ExitStack()
+    if they_start:
+        elsewhere(other.enter_context, calipers.enabled(theirs))
+    with calipers.enabled("cdist"):
+        if not they_start:
+            elsewhere(other.enter_context, calipers.enabled(theirs))
+        assert is_rerouted() and elsewhere(is_rerouted)
+        assert ("div" in calipers.enabled_operators()) == (theirs != [])
+        if they_start:
+            elsewhere(other.close)
+        assert is_rerouted()
+    assert is_rerouted() == (theirs is None and not they_start)
+    elsewhere(other.close)
+    assert not is_rerouted() and not calipers.enabled_operators()
+
+
+def test_blocks_that_overlap_in_two_tasks():
+    async def inside(name):
+        with calipers.enabled(name):
+            await asyncio.sleep(0)
+            return calipers.enabled_operators()
+
+    async def both():
+        return await asyncio.gather(inside("cdist"), inside("div"))
+
+    assert asyncio.run(both()) == [{"cdist", "div"}, {"div"}]
+    assert not calipers.enabled_operators()
+
+
+def test_another_threads_enable_and_disable_beside_a_block(elsewhere):
+    with calipers.enabled("pdist"):
+        elsewhere(calipers.enable, "cdist")
+        assert calipers.enabled_operators() == {"cdist", "pdist"}
+    assert is_rerouted()
+    with calipers.enabled("div"):
+        assert is_rerouted()
+        elsewhere(calipers.disable)
+        assert calipers.enabled_operators() == {"div"}
+    assert not calipers.enabled_operators()
+
+
+def test_a_block_hides_and_restores_its_own_threads_enable():
+    calipers.enable("cdist")
+    try:
+        with calipers.enabled("div"):
+            assert not is_rerouted()
+            calipers.enable("acos")
+            assert calipers.enabled_operators() == {"acos"}
+            calipers.disable()
+            assert not calipers.enabled_operators()
+        assert is_rerouted()
+    finally:
+        calipers.disable()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_can_disable_what_a_thread_of_its_parent_enabled(elsewhere):
+    other = ExitStack()
+    elsewhere(other.enter_context, calipers.enabled("div"))
+    if (child := os.fork()) == 0:
+        inherited = calipers.enabled_operators()
+        calipers.disable()
+        os._exit(inherited != {"div"} or bool(calipers.enabled_operators()))
+    elsewhere(other.close)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_asking_what_is_enabled_does_not_import_torch():
+    run_python("""
+        import sys, calipers
+        with calipers.enabled([]):
+            assert calipers.enabled_operators() == frozenset()
+        assert "torch" not in sys.modules
+    """)
 
 
 def test_unknown_operators_are_refused():
@@ -72,8 +164,16 @@ def test_subclasses_see_stock_operators_and_still_get_exact_values(plugin):
     assert dist.a[0].tolist() == list(range(26))
 
 
-def test_the_compile_cache_tells_on_from_off():
-    off = torch.compiler.config.cache_key_tag
+def test_the_compile_cache_tells_on_from_off_on_every_thread(elsewhere):
+    def tag():
+        return torch.compiler.config.cache_key_tag
+
+    off = tag()
     with calipers.enabled():
-        assert torch.compiler.config.cache_key_tag != off
-    assert torch.compiler.config.cache_key_tag == off
+        on = tag()
+        assert elsewhere(tag) == on != off
+        with calipers.enabled("div"):
+            assert tag() not in (on, off)
+        with torch.compiler.config.patch(cache_key_tag="mine"):
+            assert tag() == "mine" + on.removeprefix(off)
+    assert elsewhere(tag) == tag() == off

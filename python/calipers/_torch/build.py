@@ -112,6 +112,7 @@ def compile_flags() -> list[str]:
 def _link_flags() -> list[str]:
     # No run path: these libraries are loaded before the adapter, whichever environment it is in.
     return [
-        *("-shared", f"-L{Path(torch.__file__).parent / 'lib'}", "-ltorch_cpu", "-lc10"),
+        *("-shared", f"-L{Path(torch.__file__).parent / 'lib'}"),
+        *("-ltorch_python", "-ltorch_cpu", "-lc10"),
         *(f"-L{LIBRARIES}", "-l:libcalipers.so.0"),
     ]
