@@ -4,6 +4,7 @@
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/zeros_like.h>
 #include <c10/core/GradMode.h>
 
 #include <array>
@@ -19,6 +20,10 @@ inline at::Tensor SumOfDefined(const at::Tensor& a, const at::Tensor& b) {
   return a.defined() && b.defined() ? a.add(b) : a.defined() ? a : b;
 }
 
+inline at::Tensor OrZeros(const at::Tensor& tangent, const at::Tensor& primal) {
+  return tangent.defined() ? tangent : at::zeros_like(primal);
+}
+
 // `saved` holds the inputs, then the outputs, as far as Derivatives keeps them. Any gradient or
 // tangent may be undefined, which means zero, but not all of them. Rules made of differentiable
 // operators give higher orders.
@@ -26,7 +31,7 @@ struct Derivatives {
   const char* name;
   // One gradient for each input; only the `wanted` ones need be defined.
   std::function<Tensors(const Tensors& saved, const Tensors& grads, const Wanted& wanted)> backward;
-  // One tangent for each output.
+  // One tangent for each output. It runs within Record and is not kept.
   std::function<Tensors(const Tensors& saved, const Tensors& tangents)> forward;
   // All that `backward` captures. Compiled autograd reuses a rule with the same name and options.
   std::array<double, 3> options = {};

@@ -1,7 +1,6 @@
 // The derivatives of the distance operators. To a backward operator, `dist` is only a cache of
 // cdist(x, y): derivatives go to the points, through it.
 
-#include "autograd.h"
 #include "distance_calculus.h"
 
 namespace calipers::adapter {
@@ -22,8 +21,9 @@ Tensor CdistAutograd(const Tensor& x, const OptionalTensor& optional_y, int64_t 
               },
           .forward =
               [=](const Tensors& saved, const Tensors& tangents) {
-                return Tensors{DistanceTangent(
-                    {saved[0], saved[1], tangents[0], tangents[1], MetricOf(metric, p)})};
+                const MeasuredPairs pairs = {PairingKind::kMatrix, MetricOf(metric, p), saved[0],
+                                             saved[1]};
+                return Tensors{DistanceTangent(pairs, tangents[0], tangents[1])};
               },
           .options = {static_cast<double>(metric), p},
           .saves_outputs = true});
@@ -42,73 +42,38 @@ Tensor PdistAutograd(const Tensor& x, int64_t metric, double p) {
               },
           .forward =
               [=](const Tensors& saved, const Tensors& tangents) {
-                return Tensors{Condense(
-                    DistanceTangent({saved[0], {}, tangents[0], {}, MetricOf(metric, p)}))};
+                const MeasuredPairs pairs = {PairingKind::kCondensed, MetricOf(metric, p),
+                                             saved[0]};
+                return Tensors{DistanceTangent(pairs, tangents[0], {})};
               },
           .options = {static_cast<double>(metric), p},
           .saves_outputs = true});
   return dist;
 }
 
-// For inputs (grad, x, y) and outputs (grad_x, grad_y), in the matrix form of either operator.
-Derivatives SecondDerivatives(calipers_metric metric, bool condensed) {
-  const auto matrix_of = [=](const Tensor& grad, const Tensor& x) {
-    return condensed ? UpperTriangle(grad, x.sym_size(-2).guard_int(__FILE__, __LINE__)) : grad;
-  };
-  return {.name = "CalipersDistanceBackwardBackward",
-          .backward =
-              [=](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
-                const Motion motion = {saved[1], saved[2], grads[0], grads[1], metric};
-                Tensors result(3);
-                if (wanted[0]) {
-                  result[0] =
-                      condensed ? Condense(DistanceTangent(motion)) : DistanceTangent(motion);
-                }
-                if (wanted[1] || wanted[2]) {
-                  std::tie(result[1], result[2]) =
-                      HessianProduct(matrix_of(saved[0], saved[1]), motion);
-                }
-                return result;
-              },
-          .forward =
-              [=](const Tensors& saved, const Tensors& tangents) {
-                const Tensor& x = saved[1];
-                const OptionalTensor y = IfDefined(saved[2]);
-                TensorPair linear;
-                TensorPair bent;
-                if (tangents[0].defined()) {
-                  linear = Distances().cdist_backward.call(
-                      matrix_of(tangents[0], x), x, y, metric.kind, metric.p,
-                      Distances().cdist.call(x, y, metric.kind, metric.p), {true, true});
-                }
-                if (tangents[1].defined() || tangents[2].defined()) {
-                  bent = HessianProduct(matrix_of(saved[0], x),
-                                        {x, saved[2], tangents[1], tangents[2], metric});
-                }
-                return Tensors{SumOfDefined(std::get<0>(linear), std::get<0>(bent)),
-                               SumOfDefined(std::get<1>(linear), std::get<1>(bent))};
-              },
-          .options = {static_cast<double>(metric.kind), metric.p, condensed ? 1.0 : 0.0}};
-}
-
 TensorPair CdistBackwardAutograd(const Tensor& grad, const Tensor& x,
                                  const OptionalTensor& optional_y, int64_t metric, double p,
                                  const Tensor& dist, std::array<bool, 2> wanted) {
+  const auto& op = Distances().cdist_backward;
   const Tensor y = optional_y.value_or(Tensor());
-  const auto [grad_x, grad_y] =
-      BelowAutograd(Distances().cdist_backward, grad, x, optional_y, metric, p, dist, wanted);
-  if (NeedsDerivatives(grad, x, y)) {
-    Record({grad, x, y}, {grad_x, grad_y}, SecondDerivatives(MetricOf(metric, p), false));
-  }
-  return {grad_x, grad_y};
+  TensorPair gradients = BelowAutograd(op, grad, x, optional_y, metric, p, dist, wanted);
+  if (!NeedsDerivatives(grad, x, y)) return gradients;
+  RecordGradients(grad, {PairingKind::kMatrix, MetricOf(metric, p), x, y}, gradients,
+                  [&](const Tensor& change, const Tensor& first, const Tensor& second) {
+                    return op.call(change, first, IfDefined(second), metric, p, dist, wanted);
+                  });
+  return gradients;
 }
 
 Tensor PdistBackwardAutograd(const Tensor& grad, const Tensor& x, int64_t metric, double p,
                              const Tensor& dist) {
-  Tensor grad_x = BelowAutograd(Distances().pdist_backward, grad, x, metric, p, dist);
-  if (NeedsDerivatives(grad, x)) {
-    Record({grad, x, {}}, {grad_x, {}}, SecondDerivatives(MetricOf(metric, p), true));
-  }
+  const auto& op = Distances().pdist_backward;
+  Tensor grad_x = BelowAutograd(op, grad, x, metric, p, dist);
+  if (!NeedsDerivatives(grad, x)) return grad_x;
+  RecordGradients(grad, {PairingKind::kCondensed, MetricOf(metric, p), x}, {grad_x, Tensor()},
+                  [&](const Tensor& change, const Tensor& points, const Tensor& /*absent*/) {
+                    return TensorPair(op.call(change, points, metric, p, dist), Tensor());
+                  });
   return grad_x;
 }
 

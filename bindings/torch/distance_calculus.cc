@@ -1,217 +1,138 @@
 #include "distance_calculus.h"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/triu_indices.h>
-#include <ATen/ops/zeros.h>
-#include <ATen/ops/zeros_like.h>
+#include "metric_calculus.h"
 
 namespace calipers::adapter {
 namespace {
 
-// The most coordinate differences that exist at a time.
-constexpr int64_t kSlabElements = int64_t{1} << 20;
+// Rows in float64, of which the irregular ones are replaced by ones. Masking the results instead
+// would leave 0 x NaN in their derivatives.
+struct RegularRows {
+  RegularRows(const Tensor& given, const Tensor& marks)
+      : rows(given.to(at::kDouble).masked_fill(marks, 1)), replaced(marks) {}
 
-int64_t SizeAt(const Tensor& tensor, int64_t dim) {
-  return tensor.sym_size(dim).guard_int(__FILE__, __LINE__);
-}
+  Tensor rows;
+  Tensor replaced;  // (..., rows, 1)
+};
 
-// 0 where the divisor is, in every derivative too.
-Tensor DivideOrZero(const Tensor& dividend, const Tensor& divisor) {
-  const Tensor zero = divisor == 0;
-  return (dividend / divisor.masked_fill(zero, 1)).masked_fill(zero, 0);
-}
-
-Tensor PowerOrZero(const Tensor& base, double exponent) {
-  const Tensor zero = base == 0;
-  return base.masked_fill(zero, 1).pow(exponent).masked_fill(zero, 0);
-}
-
-// A motion with both sets and directions defined, in the dtype to compute in.
-class Pairs {
+// The pairs of one call, moving along dx and dy.
+class MovingPairs {
  public:
-  // Cosine is left to the callers.
-  explicit Pairs(const Motion& motion)
-      : squared_(motion.metric.kind == CALIPERS_SQEUCLIDEAN), p_(squared_ ? 2 : motion.metric.p) {
-    // Matrix products cancel, which costs nothing that float32 can see if they run in float64.
-    by_products_ = p_ == 2 && motion.x.scalar_type() != at::kDouble;
-    const at::ScalarType dtype =
-        by_products_ ? at::kDouble : at::promote_types(motion.x.scalar_type(), at::kFloat);
-    x_ = motion.x.to(dtype);
-    dx_ = motion.dx.defined() ? motion.dx.to(dtype) : at::zeros_like(x_);
-    const bool self = !motion.y.defined();
-    y_ = self ? x_ : motion.y.to(dtype);
-    dy_ = self ? dx_ : motion.dy.defined() ? motion.dy.to(dtype) : at::zeros_like(y_);
-    dist_ = Distances().cdist.call(x_, self ? OptionalTensor() : y_, motion.metric.kind, p_);
-  }
+  MovingPairs(const MeasuredPairs& pairs, const Tensor& dx, const Tensor& dy)
+      : dtype_(pairs.x.scalar_type()),
+        self_(!pairs.y.defined()),
+        metric_(CalculusOf(pairs.metric, dtype_)),
+        pairing_(PairingOf(pairs.pairing, self_ ? pairs.x : pairs.y, pairs.indices)),
+        x_(Points(pairs.x)),
+        y_(self_ ? x_ : Points(pairs.y)),
+        dx_(Tangents(OrZeros(dx, pairs.x))),
+        dy_(self_ ? dx_ : Tangents(OrZeros(dy, pairs.y))),
+        irregular_(PairsWithReplaced(x_, y_)) {}
 
   Tensor Tangent() const {
-    if (by_products_) {
-      return OverDistance((x_ * dx_).sum(-1).unsqueeze(-1) + (y_ * dy_).sum(-1).unsqueeze(-2) -
-                              x_.matmul(dy_.mT()) - dx_.matmul(y_.mT()),
-                          dist_);
-    }
-    std::vector<Tensor> rows;
-    ForEachSlab([&](const Slab& slab) { rows.push_back((slab.slopes * slab.velocity).sum(-1)); });
-    return at::cat(rows, -2);
+    const Tensor tangent = metric_->Tangent(Sets()).masked_fill(Undefined(), kNoDerivative);
+    return pairing_->FromMatrices(tangent.to(dtype_));
   }
 
-  // With the batch shape of the pairs.
-  TensorPair Hessian(const Tensor& grad) const {
-    const Tensor weights = OverDistance(grad.to(dist_.scalar_type()), dist_);
-    if (squared_) return WeightedDifferences(weights, dx_, dy_);
-    if (by_products_) {
-      const auto [stretch_x, stretch_y] = WeightedDifferences(weights, dx_, dy_);
-      const auto [turn_x, turn_y] =
-          WeightedDifferences(weights * DivideOrZero(Tangent(), dist_), x_, y_);
-      return {stretch_x - turn_x, stretch_y - turn_y};
-    }
-    std::vector<Tensor> rows;
-    Tensor columns;
-    ForEachSlab([&](const Slab& slab) {
-      const Tensor terms = weights.narrow(-2, slab.row, slab.rows).unsqueeze(-1) * Bend(slab);
-      rows.push_back(terms.sum(-2));
-      columns = columns.defined() ? columns - terms.sum(-3) : -terms.sum(-3);
-    });
-    return {at::cat(rows, -2), columns};
+  // How fast the gradients change. The Hessian is symmetric, so this is also their own gradient.
+  TensorPair HessianProduct(const Tensor& grad) const {
+    const Tensor weights = pairing_->ToMatrices(grad.to(at::kDouble));
+    const MovingSets sets = Sets();
+    const auto [of_x, of_y] = metric_->HessianProduct(weights.masked_fill(irregular_, 0), sets);
+    const Tensor spoiling = Undefined().logical_and(weights != 0);
+    const Tensor x_part = pairing_->CollectX(Totals(of_x, sets.x, spoiling));
+    const Tensor y_part = pairing_->CollectY(Totals(of_y, sets.y, spoiling.transpose(-1, -2)));
+    if (self_) return {(x_part + y_part).to(dtype_), Tensor()};
+    return {x_part.to(dtype_), y_part.to(dtype_)};
+  }
+
+  // Clears a derivative of `grad`, or by it, for the pairs that the loss ignores and that would
+  // spread NaN. An ordinary pair keeps its value, as its `grad` may just be passing through 0.
+  Tensor WithoutIgnored(const Tensor& values, const Tensor& grad) const {
+    const Tensor harmful =
+        values.isfinite().logical_not().logical_or(pairing_->FromMatrices(irregular_));
+    return values.masked_fill(harmful.logical_and(grad == 0), 0);
   }
 
  private:
-  // Some rows of x against all of y, with a last dimension of coordinates.
-  struct Slab {
-    int64_t row, rows;
-    Tensor ratios;  // |x - y| / distance
-    Tensor slopes;
-    Tensor velocity;
-  };
-
-  // The sums of weights x (a_i - b_j) over j, and of its negative over i.
-  static TensorPair WeightedDifferences(const Tensor& weights, const Tensor& a, const Tensor& b) {
-    return {weights.sum(-1).unsqueeze(-1) * a - weights.matmul(b),
-            weights.sum(-2).unsqueeze(-1) * b - weights.mT().matmul(a)};
+  RegularRows Points(const Tensor& points) const {
+    return {points, metric_->IrregularRows(points)};
   }
 
-  // The factor between a difference and its slope at p = 2.
-  Tensor OverDistance(const Tensor& value, const Tensor& dist) const {
-    return squared_ ? 2 * value : DivideOrZero(value, dist);
+  static RegularRows Tangents(const Tensor& tangents) {
+    return {tangents, MetricCalculus::NonFiniteRows(tangents)};
   }
 
-  bool PiecewiseLinear() const { return p_ == 0 || p_ == 1 || std::isinf(p_); }
-
-  Tensor Slopes(const Tensor& diff, const Tensor& dist, const Tensor& ratios) const {
-    if (p_ == 2) return OverDistance(diff, dist);
-    if (!PiecewiseLinear()) return diff.sign() * PowerOrZero(ratios, p_ - 1);
-    return p_ <= 1 ? diff.sign() * p_ : diff.sign() * (diff.abs() == dist);
+  Tensor PairsWithReplaced(const RegularRows& of_x, const RegularRows& of_y) const {
+    return pairing_->SpreadX(of_x.replaced)
+        .logical_or(pairing_->SpreadY(of_y.replaced).transpose(-1, -2));
   }
 
-  // The distance times the rate at which the slopes change.
-  Tensor Bend(const Slab& slab) const {
-    if (PiecewiseLinear()) return slab.velocity * 0;
-    const Tensor tangent = (slab.slopes * slab.velocity).sum(-1, true);
-    const Tensor stretch =
-        p_ == 2 ? slab.velocity : PowerOrZero(slab.ratios, p_ - 2) * slab.velocity;
-    return (p_ - 1) * (stretch - slab.slopes * tangent);
+  // The pairs that have no tangent.
+  Tensor Undefined() const { return irregular_.logical_or(PairsWithReplaced(dx_, dy_)); }
+
+  MovingSets Sets() const {
+    return {pairing_->SpreadX(x_.rows), pairing_->SpreadY(y_.rows), pairing_->SpreadX(dx_.rows),
+            pairing_->SpreadY(dy_.rows)};
   }
 
-  template <class Body>
-  void ForEachSlab(const Body& body) const {
-    const int64_t m = SizeAt(x_, -2);
-    const int64_t all = dist_.sym_numel().guard_int(__FILE__, __LINE__) * SizeAt(x_, -1);
-    const int64_t step = std::max<int64_t>(all == 0 ? m : kSlabElements * m / all, 1);
-    for (int64_t row = 0; row == 0 || row < m; row += step) {
-      const int64_t rows = std::min(step, m - row);
-      const auto of_slab = [&](const Tensor& matrix) { return matrix.narrow(-2, row, rows); };
-      const Tensor diff = of_slab(x_).unsqueeze(-2) - y_.unsqueeze(-3);
-      const Tensor dist = of_slab(dist_).unsqueeze(-1);
-      const Tensor ratios =
-          p_ == 2 || PiecewiseLinear() ? Tensor() : DivideOrZero(diff.abs(), dist);
-      body(Slab{row, rows, ratios, Slopes(diff, dist, ratios),
-                of_slab(dx_).unsqueeze(-2) - dy_.unsqueeze(-3)});
-    }
+  // Sums `terms` to the shape of `points`. A row is NaN if its row of `spoiling` marks any pair.
+  static Tensor Totals(const Tensor& terms, const Tensor& points, const Tensor& spoiling) {
+    std::vector<c10::SymInt> one_column = points.sym_sizes().vec();
+    one_column.back() = 1;
+    const Tensor spoiled = spoiling.any(-1, true).sum_to_size_symint(one_column) != 0;
+    return terms.sum_to_size_symint(points.sym_sizes()).masked_fill(spoiled, kNoDerivative);
   }
 
-  bool squared_;
-  double p_;
-  bool by_products_;
-  Tensor x_, y_, dx_, dy_, dist_;
+  at::ScalarType dtype_;
+  bool self_;
+  std::unique_ptr<const MetricCalculus> metric_;
+  std::unique_ptr<const Pairing> pairing_;
+  RegularRows x_, y_, dx_, dy_;
+  Tensor irregular_;  // Marks, in the matrices, the pairs with an irregular point.
 };
-
-// Cosine is half the squared distance of unit rows, so the chain rule goes through these.
-struct UnitRows {
-  UnitRows(const Tensor& points, const Tensor& direction) {
-    if (!points.defined()) return;
-    const Tensor wide = points.to(at::kDouble);
-    length = (wide * wide).sum(-1, true).sqrt();
-    rows = wide / length;
-    motion = direction.defined() ? direction.to(at::kDouble) : at::zeros_like(rows);
-    velocity = Project(motion);
-  }
-
-  static Tensor Dot(const Tensor& a, const Tensor& b) { return (a * b).sum(-1, true); }
-
-  Tensor Project(const Tensor& vector) const {
-    return (vector - rows * Dot(rows, vector)) / length;
-  }
-
-  // How fast Project(gradient) changes, if the gradient itself changes at `rate`.
-  Tensor RateOfProjection(const Tensor& gradient, const Tensor& rate) const {
-    const Tensor turn = velocity * Dot(rows, gradient) + rows * Dot(velocity, gradient);
-    return Project(rate) - (turn + Project(gradient) * Dot(rows, motion)) / length;
-  }
-
-  Tensor length, rows, motion, velocity;
-};
-
-Motion OnTheSphere(const UnitRows& x, const UnitRows& y) {
-  return {x.rows, y.rows, x.velocity, y.velocity, {CALIPERS_SQEUCLIDEAN, 2}};
-}
-
-TensorPair CosineHessianProduct(const Tensor& grad, const Motion& motion) {
-  const UnitRows x(motion.x, motion.dx);
-  const UnitRows y(motion.y, motion.dy);
-  const Tensor half = grad.to(at::kDouble) / 2;
-  const auto [rate_x, rate_y] = HessianProduct(half, OnTheSphere(x, y));
-  // The gradient is linear in the rows: it is the Hessian's product with them.
-  const auto [grad_x, grad_y] =
-      HessianProduct(half, {x.rows, y.rows, x.rows, y.rows, {CALIPERS_SQEUCLIDEAN, 2}});
-  const at::ScalarType dtype = motion.x.scalar_type();
-  return {x.RateOfProjection(grad_x, rate_x).to(dtype),
-          motion.y.defined() ? y.RateOfProjection(grad_y, rate_y).to(dtype) : Tensor()};
-}
-
-Tensor UpperIndices(int64_t n, const Tensor& like) {
-  const Tensor indices = at::triu_indices(n, n, 1, like.options().dtype(at::kLong));
-  return indices[0] * n + indices[1];
-}
 
 }  // namespace
 
-Tensor DistanceTangent(const Motion& motion) {
-  const at::ScalarType dtype = motion.x.scalar_type();
-  if (motion.metric.kind != CALIPERS_COSINE) return Pairs(motion).Tangent().to(dtype);
-  return (Pairs(OnTheSphere({motion.x, motion.dx}, {motion.y, motion.dy})).Tangent() / 2).to(dtype);
+Tensor DistanceTangent(const MeasuredPairs& pairs, const Tensor& dx, const Tensor& dy) {
+  return MovingPairs(pairs, dx, dy).Tangent();
 }
 
-TensorPair HessianProduct(const Tensor& grad, const Motion& motion) {
-  if (motion.metric.kind == CALIPERS_COSINE) return CosineHessianProduct(grad, motion);
-  const auto [of_x, of_y] = Pairs(motion).Hessian(grad);
-  const auto like = [](const Tensor& gradient, const Tensor& points) {
-    return gradient.sum_to_size_symint(points.sym_sizes()).to(points.scalar_type());
+void RecordGradients(const Tensor& grad, const MeasuredPairs& pairs, const TensorPair& gradients,
+                     const BackwardCall& backward) {
+  const auto moving = [pairing = pairs.pairing, metric = pairs.metric](
+                          const Tensors& saved, const Tensor& dx, const Tensor& dy) {
+    return MovingPairs({pairing, metric, saved[1], saved[2], saved[3]}, dx, dy);
   };
-  if (!motion.y.defined()) return {like(of_x + of_y, motion.x), Tensor()};
-  return {like(of_x, motion.x), like(of_y, motion.y)};
-}
-
-Tensor Condense(const Tensor& matrix) {
-  return matrix.flatten(-2).index_select(-1, UpperIndices(SizeAt(matrix, -1), matrix));
-}
-
-Tensor UpperTriangle(const Tensor& condensed, int64_t n) {
-  std::vector<c10::SymInt> shape = condensed.sym_sizes().vec();
-  shape.back() = n * n;
-  return at::zeros_symint(shape, condensed.options())
-      .index_add(-1, UpperIndices(n, condensed), condensed)
-      .unflatten(-1, {n, n});
+  Record({grad, pairs.x, pairs.y, pairs.indices}, {std::get<0>(gradients), std::get<1>(gradients)},
+         {.name = "CalipersDistanceBackwardBackward",
+          .backward =
+              [moving](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
+                const MovingPairs moved = moving(saved, grads[0], grads[1]);
+                Tensors result(4);
+                if (wanted[0]) result[0] = moved.WithoutIgnored(moved.Tangent(), saved[0]);
+                if (wanted[1] || wanted[2]) {
+                  std::tie(result[1], result[2]) = moved.HessianProduct(saved[0]);
+                }
+                return result;
+              },
+          .forward =
+              [&](const Tensors& saved, const Tensors& tangents) {
+                const MovingPairs moved = moving(saved, tangents[1], tangents[2]);
+                TensorPair linear;
+                TensorPair curved;
+                if (tangents[0].defined()) {
+                  const Tensor change = tangents[0].to(saved[0].scalar_type());
+                  linear = backward(moved.WithoutIgnored(change, saved[0]), saved[1], saved[2]);
+                }
+                if (tangents[1].defined() || tangents[2].defined()) {
+                  curved = moved.HessianProduct(saved[0]);
+                }
+                return Tensors{SumOfDefined(std::get<0>(linear), std::get<0>(curved)),
+                               SumOfDefined(std::get<1>(linear), std::get<1>(curved))};
+              },
+          .options = {static_cast<double>(pairs.metric.kind), pairs.metric.p,
+                      static_cast<double>(pairs.pairing)}});
 }
 
 }  // namespace calipers::adapter

@@ -1,27 +1,31 @@
-// Tangents and second derivatives of distances, composed of differentiable operators so that every
-// higher order follows. Where a distance or a slope has a kink, its derivative counts as 0.
+// Forward mode and second derivatives for every operator that measures pairs. What depends on the
+// metric is in metric_calculus.h, and what depends on the operator is in pairing.h.
 #pragma once
 
+#include "autograd.h"
 #include "distance.h"
+#include "pairing.h"
 
 namespace calipers::adapter {
 
-// Two sets of points, or one against itself, and a direction in which they move.
-struct Motion {
-  Tensor x, y;    // y is undefined for x against itself.
-  Tensor dx, dy;  // Undefined means at rest.
+struct MeasuredPairs {
+  PairingKind pairing;
   calipers_metric metric;
+  Tensor x;
+  Tensor y;        // Undefined for x against itself.
+  Tensor indices;  // Defined only for PairingKind::kChosen.
 };
 
-// How fast the matrix of distances changes.
-Tensor DistanceTangent(const Motion& motion);
+// How fast the distances change. An undefined tangent is zero.
+Tensor DistanceTangent(const MeasuredPairs& pairs, const Tensor& dx, const Tensor& dy);
 
-// How fast cdist_backward(grad, x, y) changes. The Hessian is symmetric, so this is also its
-// gradient with respect to the points.
-TensorPair HessianProduct(const Tensor& grad, const Motion& motion);
+// A backward operator, as a function of its incoming gradient and the points.
+using BackwardCall =
+    std::function<TensorPair(const Tensor& grad, const Tensor& x, const Tensor& y)>;
 
-// Between the upper triangle of an n x n matrix and condensed order.
-Tensor Condense(const Tensor& matrix);
-Tensor UpperTriangle(const Tensor& condensed, int64_t n);
+// Makes `gradients`, which `backward` gave below autograd, differentiable functions of `grad` and
+// the points. A pair whose `grad` is 0 adds nothing to them, even if its rows are not finite.
+void RecordGradients(const Tensor& grad, const MeasuredPairs& pairs, const TensorPair& gradients,
+                     const BackwardCall& backward);
 
 }  // namespace calipers::adapter

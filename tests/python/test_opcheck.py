@@ -10,8 +10,8 @@ MINKOWSKI, COSINE = 0, 2
 FLOOR = 2
 
 
-def leaf(*shape, seed=0):
-    return points(*shape, seed=seed).requires_grad_()
+def leaf(*shape, **options):
+    return points(*shape, **options).requires_grad_()
 
 
 def arguments():
@@ -29,6 +29,10 @@ def arguments():
             (points(2, 5, 4), x, y, MINKOWSKI, 2, torch.cdist(x, y), [False, True]),
         ],
         "pdist_backward": [(leaf(6), y, MINKOWSKI, 2, torch.pdist(y))],
+        "_difference_products": [
+            (*(leaf(*shape, dtype=torch.float64) for shape in shapes * 2), 1e-7)
+            for shapes in ([(2, 9, 3), (8, 3)], [(1, 3), (4, 3)])
+        ],
         "knn": [
             (leaf(2, 5, 3), leaf(4, 3), None, None, MINKOWSKI, 2, 3, False),
             (x, x, lengths, lengths, COSINE, 2, 2, True),
@@ -58,7 +62,7 @@ def _load_the_adapter():
 def test_every_operator_is_checked():
     names = torch._C._dispatch_get_all_op_names()
     ours = {name.removeprefix("calipers::") for name in names if name.startswith("calipers::")}
-    assert {name for name in ours if not name.startswith("_")} == set(arguments())
+    assert {name for name in ours if not name.startswith("_")} <= set(arguments())
 
 
 @pytest.mark.parametrize("name", arguments())

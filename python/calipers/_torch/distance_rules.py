@@ -60,6 +60,11 @@ def _pdist_backward_fake(grad: Tensor, x: Tensor, metric: int, p: float, dist: T
     return x.new_empty(x.shape)
 
 
+@register_fake("calipers::_difference_products")
+def _difference_products_fake(x: Tensor, y: Tensor, *_: object) -> Tensor:
+    return x.new_empty((*batch_shape(x, y), x.shape[-2], y.shape[-2]))
+
+
 @register_vmap("calipers::cdist")
 def _cdist_vmap(
     info: Any, dims: Dims, x: Tensor, y: Tensor | None, metric: int, p: float
@@ -99,6 +104,14 @@ def _pdist_backward_vmap(
     grad, dist = all_mapped_first((grad, dist), (dims[0], dims[4]), info.batch_size)
     (x,) = all_mapped_first((x,), dims[1:2], info.batch_size)
     return _ops.pdist_backward(grad, x, metric, p, dist), 0
+
+
+@register_vmap("calipers::_difference_products")
+def _difference_products_vmap(
+    info: Any, dims: Dims, x: Tensor, y: Tensor, dx: Tensor, dy: Tensor, tolerance: float
+) -> tuple[Tensor, int]:
+    mapped = all_mapped_first((x, y, dx, dy), dims[:4], info.batch_size)
+    return _ops._difference_products(*mapped, tolerance), 0
 
 
 register_fake("calipers::cdist_backward", backward_fake)
