@@ -19,6 +19,14 @@ bool IsDifferentiable(const at::Tensor& tensor) {
   return tensor.defined() && torch::autograd::isDifferentiableType(tensor.scalar_type());
 }
 
+// A rule chooses its own dtypes. Autocast would also refuse to stack the float16 results of one of
+// our operators, which is how torch.autograd.functional vectorises it.
+template <class Rule, class... Arguments>
+Tensors WithoutAutocast(const Rule& rule, const Arguments&... arguments) {
+  const c10::impl::ExcludeDispatchKeyGuard guard(c10::autocast_dispatch_keyset);
+  return rule(arguments...);
+}
+
 class RuleNode final : public Node {
  public:
   explicit RuleNode(const Derivatives& derivatives)
@@ -89,7 +97,8 @@ class RuleNode final : public Node {
   Tensors apply(Tensors&& grads) override {
     const std::lock_guard lock(mutex_);
     const Wanted wanted = WantedInputs();
-    return IsIdle(grads, wanted) ? Tensors(wanted.size()) : backward_(Unpack(), grads, wanted);
+    if (IsIdle(grads, wanted)) return Tensors(wanted.size());
+    return WithoutAutocast(backward_, Unpack(), grads, wanted);
   }
 
   const char* name_;
@@ -124,7 +133,7 @@ void RecordTangents(const Tensors& inputs, const Tensors& outputs, const Derivat
     }
   }
   if (derivatives.saves_outputs) saved.insert(saved.end(), outputs.begin(), outputs.end());
-  const Tensors results = derivatives.forward(saved, tangents);
+  const Tensors results = WithoutAutocast(derivatives.forward, saved, tangents);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (IsDifferentiable(outputs[i]) && results[i].defined()) {
       outputs[i]._set_fw_grad(results[i], 0, false);
