@@ -1,4 +1,4 @@
-// "Narrow" points were of 32 bits or fewer. In float64, no product of a few of their values leaves
+// "Coarse" points were of 32 bits or fewer. In float64, no product of a few of their values leaves
 // the range, and rounding is 2^29 times finer than their own, which allows faster formulas.
 
 #include "metric_calculus.h"
@@ -11,8 +11,8 @@
 namespace calipers::adapter {
 namespace {
 
-// What DifferenceProducts may lose: for narrow points, two roundings to float32.
-double ProductTolerance(bool narrow) { return narrow ? 0x1p-23 : 0; }
+// What DifferenceProducts may lose: for coarse points, two roundings to float32.
+double ProductTolerance(bool coarse) { return coarse ? 0x1p-23 : 0; }
 
 // 0 where the divisor is, in every derivative too.
 Tensor DivideOrZero(const Tensor& dividend, const Tensor& divisor) {
@@ -26,8 +26,8 @@ Tensor PowerOrZero(const Tensor& base, double exponent) {
 }
 
 // The largest magnitude of each row, or 1 for a row of zeros. It is a constant to autograd, which
-// is right wherever a formula's value does not depend on the scale that it works at.
-Tensor RowScale(const Tensor& rows) {
+// is right wherever a formula's value does not depend on the magnitude that it works at.
+Tensor RowSize(const Tensor& rows) {
   const Tensor sizes = rows.detach().abs();
   const Tensor largest = rows.sym_size(-1) == 0 ? sizes.sum(-1, true) : sizes.amax(-1, true);
   return largest.masked_fill(largest == 0, 1);
@@ -72,7 +72,7 @@ class DirectCalculus : public MetricCalculus {
 // p = 0, 1 or infinity, whose slopes are constant between kinks.
 class PiecewiseLinearCalculus final : public MetricCalculus {
  public:
-  PiecewiseLinearCalculus(double p, bool narrow) : p_(p), narrow_(narrow) {}
+  PiecewiseLinearCalculus(double p, bool coarse) : p_(p), coarse_(coarse) {}
 
   // An infinite difference still has a sign.
   Tensor IrregularRows(const Tensor& points) const override { return points.isnan().any(-1, true); }
@@ -95,13 +95,13 @@ class PiecewiseLinearCalculus final : public MetricCalculus {
   Tensor Slopes(const Tensor& differences) const {
     if (p_ == 0) return differences.sign() * 0;
     if (p_ == 1) return differences.sign();
-    // Coordinates tie where they do for the gradient, which subtracts narrow points in float32.
-    const Tensor sizes = differences.detach().abs().to(narrow_ ? at::kFloat : at::kDouble);
-    return differences.sign() * (sizes == RowScale(sizes));
+    // Coordinates tie where they do for the gradient, which subtracts coarse points in float32.
+    const Tensor sizes = differences.detach().abs().to(coarse_ ? at::kFloat : at::kDouble);
+    return differences.sign() * (sizes == RowSize(sizes));
   }
 
   double p_;
-  bool narrow_;
+  bool coarse_;
 };
 
 // Any other p. With L a pair's largest difference, r its differences over L, e = sign(r)
@@ -115,7 +115,7 @@ class PowerCalculus final : public DirectCalculus {
   struct Rescaled {
     Rescaled(const Slab& slab, double p) {
       const Tensor differences = slab.x - slab.y;
-      largest = RowScale(differences);
+      largest = RowSize(differences);
       // A difference that overflows gives NaN, but must not pass it on if the pair is ignored.
       ratios = differences.masked_fill(largest.isinf(), 0) / largest;
       powers = p == 2 ? ratios : ratios.sign() * PowerOrZero(ratios.abs(), p - 1);
@@ -149,8 +149,8 @@ class PowerCalculus final : public DirectCalculus {
   double p_;
 };
 
-// p = 2 for narrow points, from the kernels alone.
-class NarrowEuclideanCalculus final : public MetricCalculus {
+// p = 2 for coarse points, from the kernels alone.
+class CoarseEuclideanCalculus final : public MetricCalculus {
  public:
   Tensor Tangent(const MovingSets& sets) const override { return TangentAt(sets, Lengths(sets)); }
 
@@ -176,10 +176,10 @@ class NarrowEuclideanCalculus final : public MetricCalculus {
 
 class SquaredEuclideanCalculus final : public MetricCalculus {
  public:
-  explicit SquaredEuclideanCalculus(bool narrow) : narrow_(narrow) {}
+  explicit SquaredEuclideanCalculus(bool coarse) : coarse_(coarse) {}
 
   Tensor Tangent(const MovingSets& sets) const override {
-    return 2 * DifferenceProducts(sets, ProductTolerance(narrow_));
+    return 2 * DifferenceProducts(sets, ProductTolerance(coarse_));
   }
 
   TensorPair HessianProduct(const Tensor& grad, const MovingSets& sets) const override {
@@ -187,15 +187,15 @@ class SquaredEuclideanCalculus final : public MetricCalculus {
   }
 
  private:
-  bool narrow_;
+  bool coarse_;
 };
 
-// Rows scaled to length 1, with their tangents. A power of two comes out first, which is exact and
+// Rows brought to length 1, with their tangents. A power of two comes out first, which is exact and
 // keeps the squares in range.
 class UnitRows {
  public:
   UnitRows(const Tensor& points, const Tensor& tangent)
-      : power_(RowScale(points).log2().floor().clamp(-1022, 1023).exp2()),
+      : power_(RowSize(points).log2().floor().clamp(-1022, 1023).exp2()),
         near_one_(points / power_),
         length_(RowDot(near_one_, near_one_).sqrt()),
         rows_(near_one_ / length_),
@@ -240,7 +240,7 @@ class UnitRows {
 // Cosine is half the squared distance of the unit rows, so the chain rule goes through these.
 class CosineCalculus final : public MetricCalculus {
  public:
-  explicit CosineCalculus(bool narrow) : narrow_(narrow) {}
+  explicit CosineCalculus(bool coarse) : coarse_(coarse) {}
 
   Tensor IrregularRows(const Tensor& points) const override {
     return NonFiniteRows(points).logical_or((points == 0).all(-1, true));
@@ -250,9 +250,9 @@ class CosineCalculus final : public MetricCalculus {
     const UnitRows x(sets.x, sets.dx);
     const UnitRows y(sets.y, sets.dy);
     const auto products = [&](const Tensor& of_x, const Tensor& of_y) {
-      return DifferenceProducts({of_x, of_y, x.tangent(), y.tangent()}, ProductTolerance(narrow_));
+      return DifferenceProducts({of_x, of_y, x.tangent(), y.tangent()}, ProductTolerance(coarse_));
     };
-    if (narrow_) return products(x.rows(), y.rows());
+    if (coarse_) return products(x.rows(), y.rows());
     // Between nearly parallel rows, the rounding of the unit rows is much of their difference.
     return products(x.rows(), y.rows()) + products(x.Remainder(), y.Remainder());
   }
@@ -267,27 +267,40 @@ class CosineCalculus final : public MetricCalculus {
   }
 
  private:
-  bool narrow_;
+  bool coarse_;
 };
 
-std::unique_ptr<const MetricCalculus> MinkowskiCalculus(double p, bool narrow) {
+class InnerProductCalculus final : public MetricCalculus {
+ public:
+  Tensor Tangent(const MovingSets& sets) const override {
+    return sets.dx.matmul(sets.y.transpose(-1, -2)) + sets.x.matmul(sets.dy.transpose(-1, -2));
+  }
+
+  TensorPair HessianProduct(const Tensor& grad, const MovingSets& sets) const override {
+    return {grad.matmul(sets.dy), grad.transpose(-1, -2).matmul(sets.dx)};
+  }
+};
+
+std::unique_ptr<const MetricCalculus> MinkowskiCalculus(double p, bool coarse) {
   if (p == 0 || p == 1 || std::isinf(p))
-    return std::make_unique<PiecewiseLinearCalculus>(p, narrow);
-  if (p == 2 && narrow) return std::make_unique<NarrowEuclideanCalculus>();
+    return std::make_unique<PiecewiseLinearCalculus>(p, coarse);
+  if (p == 2 && coarse) return std::make_unique<CoarseEuclideanCalculus>();
   return std::make_unique<PowerCalculus>(p);
 }
 
 }  // namespace
 
 std::unique_ptr<const MetricCalculus> CalculusOf(calipers_metric metric, at::ScalarType dtype) {
-  const bool narrow = dtype != at::kDouble;
+  const bool coarse = dtype != at::kDouble;
   switch (metric.kind) {
     case CALIPERS_MINKOWSKI:
-      return MinkowskiCalculus(metric.p, narrow);
+      return MinkowskiCalculus(metric.p, coarse);
     case CALIPERS_SQEUCLIDEAN:
-      return std::make_unique<SquaredEuclideanCalculus>(narrow);
+      return std::make_unique<SquaredEuclideanCalculus>(coarse);
     case CALIPERS_COSINE:
-      return std::make_unique<CosineCalculus>(narrow);
+      return std::make_unique<CosineCalculus>(coarse);
+    case CALIPERS_INNER_PRODUCT:
+      return std::make_unique<InnerProductCalculus>();
   }
   TORCH_CHECK_NOT_IMPLEMENTED(false,
                               "calipers has no forward mode or second derivative for metric ",

@@ -39,7 +39,8 @@ class PlanKey {
 
 struct CachedPlan {
   std::vector<uint64_t> key;
-  std::unique_ptr<calipers_plan, void (*)(calipers_plan*)> plan{nullptr, calipers_plan_destroy};
+  // A run shares it, as a signal handler may evict it with calls of its own.
+  std::shared_ptr<calipers_plan> plan;
   at::DimVector shape;  // These four are of the output.
   at::DimVector strides;
   at::ScalarType type;
@@ -105,7 +106,7 @@ calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out
   if (found) {
     if (const calipers_status status = Rebind(*slot, inputs, out)) return status;
     options.counter.Served();
-    RunPlan(slot->plan.get(), slot->device);
+    RunPlan(std::shared_ptr(slot->plan).get(), slot->device);
     return CALIPERS_OK;
   }
 
@@ -122,13 +123,13 @@ calipers_status RunCached(const PlanOptions& options, Inputs inputs, Tensor& out
     RunOnce(plan, out.device());
     return CALIPERS_OK;
   }
-  slot->plan.reset(plan);
+  slot->plan.reset(plan, calipers_plan_destroy);
   slot->key.assign(key.words().begin(), key.words().end());
   slot->shape.assign(out.sizes().begin(), out.sizes().end());
   slot->strides.assign(out.strides().begin(), out.strides().end());
   slot->type = out.scalar_type();
   slot->device = out.device();
-  RunPlan(plan, slot->device);
+  RunPlan(std::shared_ptr(slot->plan).get(), slot->device);
   return CALIPERS_OK;
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import are_tensors
 from ._errors import REFUSALS, name_function
-from ._points import float_arrays, index_array, map_once, metric_code
+from ._points import SIMILARITIES, float_arrays, index_array, map_once, metric_code
 
 
 class ChamferPairs(NamedTuple):
@@ -43,6 +43,8 @@ def chamfer(
         if metric is None and p == 2 and point_reduction != "max":
             code = metric_code("sqeuclidean", p)
         _check_reductions(point_reduction, batch_reduction)
+        if point_reduction == "max" and metric in SIMILARITIES:
+            raise ValueError(f"point_reduction='max' needs a distance, which {metric!r} is not")
         if are_tensors(x, y):
             xp = sys.modules["torch"]
             x, y, *lengths = _tensors.neighbours.padded_sets(x, y, x_lengths, y_lengths)

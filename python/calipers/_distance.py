@@ -40,7 +40,7 @@ def cdist(
     """Distances between the rows of `x` (..., m, d) and `y` (..., n, d), as (..., m, n).
 
     Leading dimensions broadcast, and `y=None` means `x` against itself. `metric` is
-    "minkowski", with `p` from 0 to infinity, "sqeuclidean" or "cosine".
+    "minkowski", with `p` from 0 to infinity, "sqeuclidean", "cosine" or "inner_product".
     """
     try:
         code = metric_code(metric, p)

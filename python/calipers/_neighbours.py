@@ -31,6 +31,7 @@ def knn(
     They are sorted by distance, equal ones by index, and NaN last. `y=None` searches `x` itself;
     with `exclude_self`, row i does not find row i. The lengths say how many leading rows of each
     batch are real. Padding, and neighbours that a short batch lacks, get infinity and index -1.
+    Under "inner_product" the largest come first, and what is missing gets minus infinity.
     """
     try:
         code, k = metric_code(metric, p), neighbour_count(k)

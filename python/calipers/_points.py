@@ -11,7 +11,9 @@ from ._arrays import Array, are_tensors, as_input
 from ._dense import SEQUENCES, loaded_class, require_dense
 
 # In the order of calipers_metric_kind.
-METRICS = {"minkowski": 0, "sqeuclidean": 1, "cosine": 2}
+METRICS = {"minkowski": 0, "sqeuclidean": 1, "cosine": 2, "inner_product": 3}
+# Under these the largest value is the nearest.
+SIMILARITIES = frozenset(["inner_product"])
 
 _NUMPY_FLOATS = frozenset(np.dtype(dtype) for dtype in (np.float16, np.float32, np.float64))
 

@@ -12,7 +12,7 @@ from . import _neighbours
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
 from ._neighbours import Neighbours
-from ._points import float_arrays, map_once, metric_code, neighbour_count
+from ._points import SIMILARITIES, float_arrays, map_once, metric_code, neighbour_count
 from ._torch.operands import float_tensors
 
 __all__ = ["knn"]
@@ -67,9 +67,10 @@ def _search_all(
     offset = sum(sizes[: dist.get_rank(group)])
     counts = [min(k, size) for size in sizes]
     # A stable sort of the shards' lists, in rank order, sends ties to the lower index and NaN last.
-    distances, order = _join(local.distances, counts, group).sort(dim=-1, stable=True)
-    indices = _join(local.indices + offset, counts, group).gather(-1, order[..., :k])
-    distances = distances[..., :k].contiguous()
+    distances = _join(local.distances, counts, group)
+    order = (-distances if metric in SIMILARITIES else distances).argsort(stable=True)[..., :k]
+    indices = _join(local.indices + offset, counts, group).gather(-1, order)
+    distances = distances.gather(-1, order)
     if isinstance(x, Tensor):
         return Neighbours(distances.to(dtype), indices)
     return Neighbours(distances.numpy().astype(dtype), indices.numpy())
