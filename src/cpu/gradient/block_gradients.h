@@ -69,8 +69,8 @@ class BlockGradients {
         PrefetchBlock(x_points.From(0, k + width), x.rows, next);
         PrefetchBlock(y_points.From(0, k + width), y.rows, next);
         const int64_t stride =
-            Backpropagate(weighed.kernels, {weighed.weights, weighed.references, padded_rows,
-                                            y.rows, block.upper, width, x_, y_, grad_x_, grad_y_});
+            Backpropagate(weighed, {weighed.weights, weighed.references, padded_rows, y.rows,
+                                    block.upper, width, x_, y_, grad_x_, grad_y_});
         totals_[kX]->Add(x, shares[kX].replica, k, width, {grad_x_, stride});
         if (totals_[kY]) totals_[kY]->Add(y, shares[kY].replica, k, width, {grad_y_, stride});
       }
@@ -84,9 +84,11 @@ class BlockGradients {
 
   // Returns the stride of both gradients. A weight of 0 times a slope that is NaN or infinite would
   // spoil them, so whenever they are not finite they are computed again, with such pairs masked.
-  int64_t Backpropagate(const MetricKernels<T>& kernels, const GradientTask<T>& task) {
+  int64_t Backpropagate(const WeighedBlock<T>& weighed, const GradientTask<T>& task) {
+    const MetricKernels<T>& kernels = weighed.kernels;
     const int64_t stride =
         pairs_in_lanes_ ? InPairLanes(kernels, task) : InColumnLanes(kernels, task);
+    if (!weighed.ignores_pairs) return stride;
     // If the slopes of y are minus those of x, whatever spoils one side spoils the other too.
     const bool checks_y = totals_[kY] && !pairs_.traits.of_differences;
     if (AreFinite(grad_x_, task.x_rows, task.width, stride) &&

@@ -13,6 +13,7 @@ struct WeighedBlock {
   const T* weights;
   const T* references;
   bool needs_remainders;  // What packing rounds away would show in the gradient.
+  bool ignores_pairs;
 };
 
 template <class T>
@@ -49,7 +50,7 @@ class BlockWeights {
     };
     // A block's rows are too short for the hardware to foresee.
     const int prefetched = MatrixFitsCache(pairs_) ? 0 : block.x.rows - kPrefetchRows;
-    bool usual = true;
+    WeightsFound found = {.needs_care = false, .ignored = block.upper};
     for (int row = 0; row < RoundUp(block.x.rows, kGradientRows); ++row) {
       if (row < prefetched) {
         for (int j = 0; j < block.y.rows; j += kCacheLine / sizeof(T)) {
@@ -59,16 +60,19 @@ class BlockWeights {
       }
       const int begin = row < block.x.rows ? FirstWeighed(row) : block.y.rows;
       ClearAround(row, begin);
-      if (begin < block.y.rows) usual &= weigher_.WeighAsUsual(weighing(row, begin));
+      if (begin == block.y.rows) continue;
+      const auto [needs_care, ignored] = weigher_.WeighAsUsual(weighing(row, begin));
+      found = {found.needs_care || needs_care, found.ignored || ignored};
     }
-    if (usual || !weigher_.rescaled()) return {weigher_.usual(), weights_, references_, !usual};
+    if (!found.needs_care || !weigher_.rescaled())
+      return {weigher_.usual(), weights_, references_, found.needs_care, found.ignored};
     for (int row = 0; row < block.x.rows; ++row) {
       const int begin = FirstWeighed(row);
       weigher_.WeighRescaled(weighing(row, begin), [&](int j) {
         return tiles_.Pair(block.x.row + row, block.y.row + begin + j);
       });
     }
-    return {*weigher_.rescaled(), weights_, references_, false};
+    return {*weigher_.rescaled(), weights_, references_, false, found.ignored};
   }
 
   // These two make it a consumer of the distances that are measured again.

@@ -30,14 +30,13 @@ class Weigher {
   // Where pairs need care these take over. Null if the metric does not divide by the distance.
   const MetricKernels<T>* rescaled() const { return rescaled_.get(); }
 
-  // Weighs pairs for the usual kernels. Returns false if one of them needs care.
-  bool WeighAsUsual(const Weighing<T>& pairs) const { return WeighFor(*usual_, pairs); }
+  WeightsFound WeighAsUsual(const Weighing<T>& pairs) const { return WeighFor(*usual_, pairs); }
 
   // pair_at(j) gives the rows of a pair whose distance is of no use.
   template <class PairAt>
   void WeighRescaled(const Weighing<T>& pairs, const PairAt& pair_at) const {
     Count(Way::kRescaled, pairs.count);
-    if (WeighFor(*rescaled_, pairs)) return;
+    if (!WeighFor(*rescaled_, pairs).needs_care) return;
     for (int j = 0; j < pairs.count; ++j) {
       if (pairs.grad[j] == 0 || !math::IsOutOfRange(pairs.dist[j], least_distance_)) continue;
       const RowPair<T> rows = pair_at(j);
@@ -51,13 +50,13 @@ class Weigher {
   // Weighs pairs in whichever way they need, and returns the kernels that the weights are for.
   template <class PairAt>
   const MetricKernels<T>& Weigh(const Weighing<T>& pairs, const PairAt& pair_at) const {
-    if (WeighAsUsual(pairs) || !rescaled_) return *usual_;
+    if (!WeighAsUsual(pairs).needs_care || !rescaled_) return *usual_;
     WeighRescaled(pairs, pair_at);
     return *rescaled_;
   }
 
  private:
-  bool WeighFor(const MetricKernels<T>& kernels, const Weighing<T>& pairs) const {
+  WeightsFound WeighFor(const MetricKernels<T>& kernels, const Weighing<T>& pairs) const {
     return kernels.Weigh(pairs.grad, pairs.dist, pairs.count, least_distance_, pairs.weights,
                          pairs.references);
   }

@@ -109,20 +109,22 @@ class EstimatedTiles final : SumsTaker<T> {
       consumer_.AllowForX(0, block_.x.rows, integers_->x_norms(), most_y_norm, blur);
     }
     StripSet refused;
+    int64_t taken = 0;
     loop_.ForEachStrip(block_, StripSet().set(), [&](Strip<T> strip) {
       const T* const x_norms = integers_->x_norms() + strip.row;
-      const int64_t pairs = strip.rows * block_.y.rows;
       if (!codes_ || !AdmitNorms(x_norms, strip.rows)) {
         refused.set(strip.row / kStripRows);
-        return Count(Way::kRefused, pairs);
+        return;
       }
       if (!keeps_keys_) strip.values = kept().template As<T>();  // One place stays in L1.
       integers_->EstimateStrip(strip.row, strip.rows, strip.values, strip.stride);
       if (traits_.sums_products) BoundInnerProducts(strip, x_norms, blur);
       consumer_.Take({strip});
-      Count(Way::kInteger, pairs);
-      Worked(pairs * (integers_->depth() + kPairWork));
+      taken += strip.rows * block_.y.rows;
     });
+    Count(Way::kInteger, taken);
+    Count(Way::kRefused, block_.x.rows * block_.y.rows - taken);
+    Worked(taken * (integers_->depth() + kPairWork));
     if (codes_) consumer_.AllowForY(y_norms_, most_x_norm_, blur);
     return refused;
   }

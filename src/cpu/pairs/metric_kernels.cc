@@ -131,9 +131,12 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
 
   void Measure(const RowPair<T>& first, PairList list, T* distances) const override {
     const Tag<T> d;
+    int64_t unreported = 0;
     for (int64_t n = 0; n < list.count; n += kLanes<T>) {
       const PairList part = list.Part(n, kLanes<T>);
-      Worked(part.count * (first.depth * kTraits.cost + kPairWork));
+      if ((unreported += kLanes<T> * (first.depth * kTraits.cost + kPairWork)) > kWorkPerReport) {
+        Worked(std::exchange(unreported, 0));
+      }
       auto doubts = hn::FirstN(d, part.count);
       if constexpr (!kTraits.normalises) {
         Vec<T> sums;
@@ -151,11 +154,11 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
     }
   }
 
-  bool Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
-             T* references) const override {
+  WeightsFound Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
+                     T* references) const override {
     const Tag<T> d;
     const Vec<T> least = hn::Set(d, least_distance);
-    auto needs_care = hn::MaskFalse(d);
+    auto needs_care = hn::MaskFalse(d), ignored = needs_care;
     ForEachVector<T>(count, [&](int64_t j, auto lanes) {
       const Vec<T> g = LoadUpTo(d, grad + j, lanes);
       const Vec<T> distance = math::DistanceToWeigh(g, LoadUpTo(d, dist + j, lanes));
@@ -163,8 +166,9 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
       StoreUpTo(weight, d, weights + j, lanes);
       if constexpr (kTraits.slope_has_reference) StoreUpTo(reference, d, references + j, lanes);
       needs_care = hn::Or(needs_care, math::NeedsCare<Metric>(g, distance, weight, least));
+      ignored = hn::Or(ignored, hn::And(g == hn::Zero(d), hn::FirstN(d, lanes)));
     });
-    return hn::AllFalse(d, needs_care);
+    return {!hn::AllFalse(d, needs_care), !hn::AllFalse(d, ignored)};
   }
 
  private:

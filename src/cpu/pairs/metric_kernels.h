@@ -20,6 +20,11 @@ struct PairGradient {
   math::PairWeight<T> weight;
 };
 
+// Whether any of some pairs math::NeedsCare, and whether any has an incoming gradient of 0.
+struct WeightsFound {
+  bool needs_care, ignored;
+};
+
 template <class T>
 class MetricKernels {
  public:
@@ -44,9 +49,9 @@ class MetricKernels {
   // depends on its two rows alone.
   virtual void Measure(const RowPair<T>& first, PairList list, T* distances) const = 0;
 
-  // Gives pairs their weights and references. Returns false if one of them math::NeedsCare.
-  virtual bool Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
-                     T* references) const = 0;
+  // Gives pairs their weights and references.
+  virtual WeightsFound Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
+                             T* references) const = 0;
 
   virtual void Backpropagate(const GradientTask<T>& task) const = 0;
   virtual void BackpropagateMasked(const GradientTask<T>& task) const = 0;

@@ -67,14 +67,16 @@ void TileLoop<T>::Run(const Block& block, StripSet strips, SumsTaker<T>& taker) 
 
 template <class T>
 void TileLoop<T>::SumSinglePairs(const Block& block, const StripSet& strips, SumsTaker<T>& taker) {
+  int64_t taken = 0;
   ForEachStrip(block, strips, [&](const Strip<T>& strip) {
     const int begin = block.FirstOfY(strip.row);
     kernels_.SumPairs(Pair(block.x.row + strip.row, block.y.row + begin), strip.rows,
                       block.y.rows - begin, strip.values + begin, stride_);
     taker.TakeSums(strip);
-    Count(Way::kSinglePairs, PairsOf(block, strip));
-    Worked(PairsOf(block, strip) * (depth_ * traits_.cost + kPairWork));
+    taken += PairsOf(block, strip);
   });
+  Count(Way::kSinglePairs, taken);
+  Worked(taken * (depth_ * traits_.cost + kPairWork));
 }
 
 template <class T>
@@ -106,7 +108,6 @@ StripSet TileLoop<T>::SumPanels(const Block& block, const StripSet& strips, Prod
                                  scales_ ? scales_ + k : nullptr,
                                  last ? taker.Target(row) : Matrix{}};
       product ? product->SumStrip(task) : kernels_.SumStrip(task);
-      Worked(PairsOf(block, strip) * (depth * traits_.cost + kPairWork));
       if (totals_ && (last || since_fold == kChunksPerFold - 1)) {
         Fold(strip, begin, block.y.rows, chunk < kChunksPerFold, last);
       }
@@ -118,6 +119,7 @@ StripSet TileLoop<T>::SumPanels(const Block& block, const StripSet& strips, Prod
         taken += PairsOf(block, strip);
       }
     });
+    Worked(int64_t{block.x.rows} * block.y.rows * (depth * traits_.cost + kPairWork));
   }
   // The inner product's own step is that of the product form, with nothing to centre or to guard.
   Count(product || traits_.sums_products ? Way::kProduct : Way::kDirect, taken);

@@ -74,7 +74,9 @@ inline constexpr int kWorkPerBatch = 5000;
 // These are for writing one value of a gradient, and for passing one through a chosen pair.
 inline constexpr int kWorkPerDeliveredValue = 30;
 inline constexpr int kWorkPerChosenPair = 500;
+// Less than this is not worth reporting to the monitor.
 inline constexpr int kPairsPerReport = 4096;
+inline constexpr int kWorkPerReport = 8192;
 // Reading a row from memory costs about as much as pairing it with this many others.
 inline constexpr double kPairsPerRead = 8;
 // A thread must get about 5 us of work to repay waking it.
