@@ -2,14 +2,14 @@
 
 set(sources
     backend.cc
-    distance/backward.cu
-    distance/forward.cu
-    distance/gradient.cu
-    distance/point_sets.cu
     elementwise/engine.cu
-    neighbours/backward.cu
-    neighbours/search.cu
-    neighbours/sort.cu)
+    gradient/distances.cu
+    gradient/neighbours.cu
+    gradient/sort.cu
+    gradient/totals.cu
+    matrix/distances.cu
+    pairs/packed_set.cu
+    search/neighbours.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
 if(CALIPERS_CUDA)

@@ -22,42 +22,42 @@ void OnDevice(const Device& device, const Body& body) {
   restore();
 }
 
-template <class Job, void (*kEnqueue)(Queue, const Job&, const Pointers&)>
-class Launches final : public Kernel {
+class DeviceKernel final : public Kernel {
  public:
-  static std::unique_ptr<Kernel> Make(const Context& /*context*/, const Job& job) {
-    return std::make_unique<Launches>(job);
+  DeviceKernel(const Device& device, Launches launches)
+      : device_(device), launches_(std::move(launches)) {
+    launches_(Queue(workspace_size_), {});
   }
-
-  explicit Launches(const Job& job) : job_(job) { kEnqueue(Queue(workspace_size_), job_, {}); }
 
   int64_t WorkspaceSize() const override { return workspace_size_; }
 
   void Run(const Pointers& data, std::byte* workspace, void* stream) const override {
-    OnDevice(device(),
-             [&] { kEnqueue(Queue(workspace, static_cast<cudaStream_t>(stream)), job_, data); });
+    OnDevice(device_,
+             [&] { launches_(Queue(workspace, static_cast<cudaStream_t>(stream)), data); });
   }
 
  private:
-  Device device() const {
-    if constexpr (std::is_same_v<Job, ElementwiseJob>) {
-      return job_.device;
-    } else {
-      return job_.pairs.device;
-    }
-  }
-
-  Job job_;
+  Device device_;
+  Launches launches_;
   int64_t workspace_size_ = 0;
 };
 
+template <auto kPlan, class Job>
+std::unique_ptr<Kernel> MakeKernel(const Context& /*context*/, const Job& job) {
+  if constexpr (std::is_same_v<Job, ElementwiseJob>) {
+    return std::make_unique<DeviceKernel>(job.device, kPlan(job));
+  } else {
+    return std::make_unique<DeviceKernel>(job.pairs.device, kPlan(job));
+  }
+}
+
 constexpr Backend kBackend = {
     .name = "cuda",
-    .elementwise = Launches<ElementwiseJob, EnqueueElementwise>::Make,
-    .distance = Launches<DistanceJob, EnqueueDistance>::Make,
-    .distance_backward = Launches<DistanceBackwardJob, EnqueueDistanceBackward>::Make,
-    .neighbours = Launches<NeighbourJob, EnqueueNeighbours>::Make,
-    .neighbours_backward = Launches<NeighbourBackwardJob, EnqueueNeighboursBackward>::Make,
+    .elementwise = MakeKernel<PlanElementwise>,
+    .distance = MakeKernel<PlanDistance>,
+    .distance_backward = MakeKernel<PlanDistanceBackward>,
+    .neighbours = MakeKernel<PlanNeighbours>,
+    .neighbours_backward = MakeKernel<PlanNeighboursBackward>,
 };
 
 }  // namespace

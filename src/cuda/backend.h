@@ -5,7 +5,7 @@
 
 namespace calipers::cuda {
 
-// Null in a build without them. Nothing touches the driver before a kernel runs.
+// This gives null in a build without them. Nothing touches the driver before a kernel runs.
 const Backend* BuiltBackend();
 
 }  // namespace calipers::cuda

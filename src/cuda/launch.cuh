@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(Body::kThreads, Body::kResidentBlocks)
 
 template <class Body>
 void Launch(const Queue& queue, int64_t blocks, const Body& body) {
-  if (queue.only_counts()) return;
+  if (queue.only_sizes()) return;
   constexpr int kBytes = std::is_empty_v<typename Body::Shared> ? 0 : sizeof(typename Body::Shared);
   static_assert(kBytes <= kMostSharedBytes && sizeof(Body) + sizeof blocks <= kMostArgumentBytes);
   if constexpr (kBytes > kDefaultSharedBytes) {
@@ -68,7 +68,8 @@ void LaunchEach(const Queue& queue, int64_t count, const Task& task, int team_bi
          EachOf<Task>{{}, task, count, team_bits});
 }
 
-// The size of the teams for `count` tasks that each walk rows of `depth` columns.
+// Gives the logarithm of the size of the teams for `count` tasks that each walk rows of `depth`
+// columns.
 inline int TeamBitsFor(int64_t count, int64_t depth) {
   const bool whole_block = count * kWarpSize < kResidentThreads && depth >= kLongRow;
   return whole_block ? BitsFor(depth, KernelDefaults::kThreads)

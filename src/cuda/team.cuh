@@ -1,4 +1,4 @@
-// Neighbouring threads that share one piece of work.
+// Neighbouring threads that share one task.
 #pragma once
 
 #include <algorithm>
@@ -15,32 +15,32 @@ __device__ __forceinline__ int Thread() { return static_cast<int>(threadIdx.x); 
 __device__ __forceinline__ int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ __forceinline__ int Warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
 
-// The logarithm of the least power of two that is at least `count`, or of `most` if that is less.
+// Gives the logarithm of the least power of two that reaches `count` or `most`.
 constexpr int BitsFor(int64_t count, int most) {
   return std::bit_width(static_cast<unsigned>(std::clamp<int64_t>(count, 1, most) - 1));
 }
 
-// How many of `count` things a piece of `size` holds.
+// Gives how many of `count` things fit in a group of `size`.
 __device__ __forceinline__ int UpTo(int size, int64_t count) {
   return static_cast<int>(math::Min<int64_t>(size, count));
 }
 
-// Splits the last coordinate off a number that counts through several.
-__device__ __forceinline__ int64_t Peel(int64_t& number, int64_t size) {
+// Divides `number` by `size` in place, and returns the remainder.
+__device__ __forceinline__ int64_t DivMod(int64_t& number, int64_t size) {
   const int64_t whole = number;
   number /= size;
   return whole - number * size;
 }
 
-// 2^bits threads: a part of a warp, or else the whole block.
+// A team has 2^bits threads. They are some lanes of one warp, or else the whole block.
 struct Team {
   int bits = 0;
-  uint64_t* scratch = nullptr;  // For a block: a word of shared memory for each warp.
+  uint64_t* scratch = nullptr;  // A whole block needs a word of shared memory for each warp.
 
   __device__ int size() const { return 1 << bits; }
   __device__ int member() const { return Thread() & (size() - 1); }
 
-  // Its place among the teams of a grid whose blocks have `threads`.
+  // Gives the team's place among the teams of a grid whose blocks have `threads`.
   __device__ int64_t Number(int64_t block, int threads) const {
     return (block * threads + Thread()) >> bits;
   }

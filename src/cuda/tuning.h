@@ -19,23 +19,26 @@ inline constexpr int64_t kMostBlocksPerGrid = kShrunk ? 7 : INT32_MAX;
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 inline constexpr int kMostSharedBytes = 99 << 10;
 inline constexpr int kMostArgumentBytes = 4096;
-inline constexpr int kAccessBytes = 16;  // The widest load or store.
+inline constexpr int kAccessBytes = 16;  // No load or store is wider.
 
 // ---- Set by the error bounds ----
 
-// Terms summed plainly, before compensation. Rounding the unit rows takes half of a cosine's bound.
+// A run of this many terms is summed plainly, and the runs are added with compensation. Where
+// packing rounds the rows, that takes half of the bound.
 inline constexpr int kRunDepth = 128;
-inline constexpr int kCosineRunDepth = 64;
+inline constexpr int kRoundedRunDepth = 64;
 // A gradient's runs leave room for adding up to 32 lanes, and then runs of parts.
 inline constexpr int kGradientRunDepth = 64;
 inline constexpr int kPartsPerRun = 16;
 
 // ---- Set by the registers and shared memory ----
 
-inline constexpr int kTile = 64;          // Rows of each set in a forward tile.
-inline constexpr int kGradientTile = 32;  // And in a backward one.
-inline constexpr int kMostNarrowDepth = 4;
-// From this cost on a step hides the loads, and tiles take one column at a time.
+// A tile has this many rows of each side, forward and backward.
+inline constexpr int kTile = 64;
+inline constexpr int kGradientTile = 32;
+inline constexpr int kMostShallowDepth = 4;
+// From this cost on, a metric's arithmetic hides the loads and the masks around it. Tiles then take
+// one column at a time, and gradients always mask.
 inline constexpr int kHeavyCost = 8;
 
 // ---- Estimated for an H100, and not yet measured ----
@@ -50,7 +53,7 @@ inline constexpr int kSinglePairCost = 24;
 // A row is shared out while each member of a team keeps this many columns.
 inline constexpr int kColumnsPerMember = 4;
 inline constexpr int kLongRow = 2048;
-// The least that each part of a split sum or search keeps.
+// Each part of a split sum or search keeps at least this much.
 inline constexpr int64_t kTermsPerPart = 128;
 inline constexpr int64_t kCandidatesPerPart = 512;
 inline constexpr int64_t kCandidatesPerNeighbour = 16;

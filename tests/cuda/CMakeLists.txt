@@ -1,4 +1,4 @@
-# Libraries that send the CPU's tests to the CUDA kernels; see staged_backend.cc. Each target
+# Libraries that send the CPU's tests to the CUDA kernels; see copying_backend.cc. Each target
 # calipers_on_<place> makes <place>/libcalipers.so.0 and <place>/device_tests.
 
 find_package(GTest QUIET)
@@ -8,15 +8,15 @@ include_directories(${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 
 # `runtime` provides <cuda_runtime.h>.
 function(add_harness name runtime)
-  add_library(calipers_${name}_staging OBJECT staged_backend.cc)
+  add_library(calipers_${name}_copying OBJECT copying_backend.cc)
   add_library(calipers_${name}_tests OBJECT device_test.cc)
-  target_link_libraries(calipers_${name}_staging PUBLIC ${runtime})
+  target_link_libraries(calipers_${name}_copying PUBLIC ${runtime})
   target_link_libraries(calipers_${name}_tests PUBLIC ${runtime} GTest::gtest_main)
 endfunction()
 
 function(add_place place harness)
   add_library(calipers_${place}_library SHARED)
-  target_link_libraries(calipers_${place}_library PRIVATE calipers_front calipers_${harness}_staging
+  target_link_libraries(calipers_${place}_library PRIVATE calipers_front calipers_${harness}_copying
                                                           Threads::Threads ${ARGN})
   set_target_properties(calipers_${place}_library PROPERTIES OUTPUT_NAME calipers
                         SOVERSION ${PROJECT_VERSION_MAJOR} LIBRARY_OUTPUT_DIRECTORY ${place})

@@ -1,20 +1,22 @@
-// What only tensors on a GPU show: streams, graphs, the current device, and the faults that cannot
-// be reported there. The operators' values are checked by the CPU's tests; see staged_backend.cc.
+// What only tensors on a GPU show: routes, streams, graphs, the current device, and the faults that
+// cannot be reported there. The CPU's tests check the values further: see copying_backend.cc.
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <random>
 #include <string>
 #include <vector>
 
 #include "calipers/calipers.hpp"
 #include "device_buffer.h"
+#include "plain_pairs.h"
 
 namespace calipers::test {
 namespace {
 
-constexpr calipers_metric kEuclidean = {CALIPERS_MINKOWSKI, 2};
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 void Cuda(cudaError_t error) { cuda::Check(error, "serve a test"); }
@@ -30,7 +32,12 @@ calipers_tensor Describe(void* data, calipers_dtype dtype, const std::vector<int
   return tensor;
 }
 
-// Contiguous, on the current device.
+// Describes a tensor without memory, which planning does not touch.
+calipers_tensor Unbacked(uintptr_t place, calipers_dtype dtype, const std::vector<int64_t>& shape) {
+  return Describe(reinterpret_cast<void*>(place << 44), dtype, shape);  // NOLINT(*-no-int-to-ptr)
+}
+
+// A contiguous tensor on the current device.
 template <class T>
 class OnDevice {
  public:
@@ -230,8 +237,7 @@ TEST(Device, WorkspacesDoNotGrowWithThePairs) {
   constexpr int64_t kDepth = 64;
   for (const calipers_dtype dtype : {CALIPERS_FLOAT32, CALIPERS_BFLOAT16}) {
     const auto unbacked = [&](uintptr_t place, int64_t columns) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): planning touches no data.
-      return Describe(reinterpret_cast<void*>(place << 44), dtype, {kRows, columns});
+      return Unbacked(place, dtype, {kRows, columns});
     };
     const calipers_tensor pairs = unbacked(1, kRows), points = unbacked(2, kDepth);
     const calipers_tensor grad_x = unbacked(3, kDepth), grad_y = unbacked(4, kDepth);
@@ -244,7 +250,217 @@ TEST(Device, WorkspacesDoNotGrowWithThePairs) {
   }
 }
 
-// Only for a process that sees no GPU.
+TEST(Device, TheGradientOfASearchTakes16BytesForEachChosenPair) {
+  constexpr int64_t kRows = 300000;
+  constexpr int64_t kNeighbours = 100;
+  for (const calipers_dtype dtype : {CALIPERS_FLOAT32, CALIPERS_FLOAT64}) {
+    const calipers_tensor grad = Unbacked(1, dtype, {kRows, kNeighbours});
+    const calipers_tensor indices = Unbacked(2, CALIPERS_INT64, {kRows, kNeighbours});
+    const calipers_tensor points = Unbacked(3, dtype, {kRows, 3});
+    const calipers_tensor grad_x = Unbacked(4, dtype, {kRows, 3});
+    const calipers_tensor grad_y = Unbacked(5, dtype, {kRows, 3});
+    const Plan plan(calipers_plan_knn_backward, nullptr, &grad, &points, &points, Minkowski(3),
+                    &indices, &grad_x, &grad_y);
+    EXPECT_LE(plan.WorkspaceSize(), 16 * kRows * kNeighbours + kWorkspaceAlignment);
+  }
+}
+
+// ---- Routes ----
+
+constexpr calipers_metric kMetrics[] = {Minkowski(1), kEuclidean, Minkowski(3.5), kCosine,
+                                        kInnerProduct};
+
+// Plans that are made while it lives take the given ways.
+struct ForcedRoute {
+  explicit ForcedRoute(const std::string& ways) {
+    EXPECT_EQ(calipers_force_route(ways.c_str()), CALIPERS_OK);
+  }
+  ForcedRoute(const ForcedRoute&) = delete;
+  ~ForcedRoute() { calipers_force_route(nullptr); }
+};
+
+std::vector<int64_t> WayCounts() {
+  std::vector<int64_t> counts;
+  for (int way = 0; calipers_way_name(way); ++way) counts.push_back(calipers_way_count(way));
+  return counts;
+}
+
+// Plans a call on a route, and runs it when that is no longer forced. Those ways and no others must
+// count pairs, and only once the plan runs.
+template <class... Arguments>
+void RunOnRoute(const std::string& ways, Arguments... arguments) {
+  const std::vector<int64_t> before = WayCounts();
+  const Step step = [&] {
+    const ForcedRoute forced(ways);
+    return Step(arguments...);
+  }();
+  EXPECT_EQ(WayCounts(), before);
+  step.Run();
+  const std::vector<int64_t> after = WayCounts();
+  for (int way = 0; way < std::ssize(after); ++way) {
+    EXPECT_EQ(after[way] > before[way], ways.find(calipers_way_name(way)) != std::string::npos)
+        << calipers_way_name(way) << " on the route " << ways;
+  }
+}
+
+// The values follow from their count, so two sets of one size are equal.
+std::vector<float> Random(int64_t count) {
+  std::mt19937 engine(count);
+  std::vector<float> values(count);
+  for (float& value : values) value = std::normal_distribution<float>()(engine);
+  return values;
+}
+
+// Two sets, on the host and on the device.
+struct Sets {
+  Sets(calipers_metric metric, int64_t m, int64_t n, int64_t depth)
+      : Sets({metric, Random(m * depth), Random(n * depth), depth}) {}
+  explicit Sets(const PlainPairs& given)
+      : plain(given), x({plain.m(), plain.depth}, plain.x), y({plain.n(), plain.depth}, plain.y) {}
+
+  PlainPairs plain;
+  OnDevice<float> x, y;
+};
+
+void ExpectNear(const std::vector<float>& got, const std::vector<Bounded>& expected) {
+  ASSERT_EQ(got.size(), expected.size());
+  for (size_t i = 0; i < got.size(); ++i) {
+    ASSERT_NEAR(got[i], expected[i].value, expected[i].error) << "at " << i;
+  }
+}
+
+void CheckCdist(const std::string& ways, const Sets& sets, bool against_itself = false) {
+  const PlainPairs& plain = sets.plain;
+  const OnDevice<float> out({plain.m(), plain.n()});
+  RunOnRoute(ways, calipers_plan_cdist, sets.x.get(), against_itself ? nullptr : sets.y.get(),
+             plain.metric, out.get());
+  ExpectNear(out.Read(), plain.Distances(plain.All()));
+}
+
+TEST(DeviceRoutes, Cdist) {
+  for (const calipers_metric metric : kMetrics) {
+    for (const std::string way : {"single pairs", "direct", "shallow"}) {
+      const Sets sets(metric, 67, 3, way == "shallow" ? 4 : 21);
+      CheckCdist(way, sets);
+      CheckCdist(way + ", swapped", sets);
+    }
+    CheckCdist("direct", Sets(metric, 3, 130, 2));
+  }
+}
+
+TEST(DeviceRoutes, ASetAgainstItself) {
+  for (const calipers_metric metric : kMetrics) {
+    const Sets sets(metric, 67, 67, 3);
+    CheckCdist("direct, mirrored", sets, true);
+    for (const std::string way : {"single pairs", "direct", "shallow"}) {
+      CheckCdist(way, sets, true);
+      std::vector<IndexPair> above_diagonal = sets.plain.All();
+      std::erase_if(above_diagonal, [](IndexPair pair) { return pair.j <= pair.i; });
+      const OnDevice<float> out({std::ssize(above_diagonal)});
+      RunOnRoute(way, calipers_plan_pdist, sets.x.get(), metric, out.get());
+      ExpectNear(out.Read(), sets.plain.Distances(above_diagonal));
+    }
+  }
+}
+
+TEST(DeviceRoutes, Search) {
+  constexpr int64_t kNeighbours = 5;
+  for (const calipers_metric metric : kMetrics) {
+    const Sets sets(metric, 9, 300, 6);
+    const std::vector<IndexPair> nearest = sets.plain.Nearest(kNeighbours);
+    std::vector<int64_t> expected(nearest.size());
+    std::ranges::transform(nearest, expected.begin(), &IndexPair::j);
+    for (const std::string ways : {"direct", "direct, merged"}) {
+      const OnDevice<float> distances({9, kNeighbours});
+      const OnDevice<int64_t> indices({9, kNeighbours});
+      RunOnRoute(ways, calipers_plan_knn, sets.x.get(), sets.y.get(), nullptr, nullptr, metric, 0,
+                 distances.get(), indices.get());
+      EXPECT_EQ(indices.Read(), expected);
+      ExpectNear(distances.Read(), sets.plain.Distances(nearest));
+    }
+  }
+}
+
+// Checks the gradients of cdist, and of a search that chose every pair, on each of their routes.
+void CheckGradients(const Sets& sets, const std::vector<float>& incoming) {
+  const PlainPairs& plain = sets.plain;
+  const std::vector<IndexPair> all = plain.All();
+  std::vector<int64_t> chosen(all.size());
+  std::ranges::transform(all, chosen.begin(), &IndexPair::j);
+  const OnDevice<int64_t> indices({plain.m(), plain.n()}, chosen);
+  const OnDevice<float> grad({plain.m(), plain.n()}, incoming), dist({plain.m(), plain.n()});
+  Step(calipers_plan_cdist, sets.x.get(), sets.y.get(), plain.metric, dist.get()).Run();
+  const PlainGradients expected = plain.Gradients(all, incoming);
+
+  const auto check = [&](const std::string& ways, auto planner, const calipers_tensor* saved) {
+    const OnDevice<float> grad_x({plain.m(), plain.depth}), grad_y({plain.n(), plain.depth});
+    RunOnRoute(ways, planner, grad.get(), sets.x.get(), sets.y.get(), plain.metric, saved,
+               grad_x.get(), grad_y.get());
+    ExpectNear(grad_x.Read(), expected.of_x);
+    ExpectNear(grad_y.Read(), expected.of_y);
+  };
+  for (const std::string split : {"", ", merged"}) {
+    check("column lanes" + split, calipers_plan_cdist_backward, dist.get());
+    check("chosen pairs" + split, calipers_plan_knn_backward, indices.get());
+  }
+}
+
+TEST(DeviceRoutes, Gradients) {
+  for (const calipers_metric metric : kMetrics) {
+    CheckGradients(Sets(metric, 35, 4, 9), Random(int64_t{35} * 4));
+  }
+}
+
+TEST(DeviceRoutes, APairWithoutGradientAddsNothing) {
+  constexpr int64_t kRows = 35;
+  constexpr int64_t kDepth = 3;
+  for (const calipers_metric metric : kMetrics) {
+    for (const float padding : {0.0F, kInfinity, std::nanf("")}) {
+      PlainPairs plain = {metric, Random(kRows * kDepth), Random(4 * kDepth), kDepth};
+      std::fill_n(plain.x.begin(), kDepth, padding);
+      std::fill_n(plain.y.begin(), kDepth, padding);
+      std::vector<float> incoming;
+      for (const auto [i, j] : plain.All()) incoming.push_back(i == 0 || j == 0 ? 0 : 1);
+      CheckGradients(Sets(plain), incoming);
+    }
+  }
+}
+
+TEST(Device, TheLargestProductsComeFirstEvenIfTheirSumsOverflow) {
+  constexpr float kHuge = 0x1p127;
+  constexpr int64_t kRows = 80;
+  // The first tile fills the list, and the screen of the second must not trust its sums.
+  std::vector<float> points(kRows * 5, -1);
+  const auto set_row = [&](int64_t row, std::array<float, 5> values) {
+    std::ranges::copy(values, points.begin() + row * 5);
+  };
+  set_row(0, {std::nanf(""), 0, 0, 0, 0});
+  set_row(70, {-kHuge, -kHuge, kHuge, kHuge, kHuge});
+  set_row(71, {1, -1, 0, 0, 0});
+  const OnDevice<float> x({2, 1, 5}, std::vector<float>(10, 1)), y({kRows, 5}, points);
+  const OnDevice<float> products({2, 1, 3});
+  const OnDevice<int64_t> lengths({2}, {kRows, 2}), indices({2, 1, 3});
+  Step(calipers_plan_knn, x.get(), y.get(), nullptr, lengths.get(), kInnerProduct, 0,
+       products.get(), indices.get())
+      .Run();
+  EXPECT_EQ(indices.Read(), (std::vector<int64_t>{70, 71, 1, 1, 0, -1}));
+  std::vector<float> found = products.Read();
+  EXPECT_TRUE(std::isnan(std::exchange(found[4], 0)));
+  EXPECT_EQ(found, (std::vector<float>{kHuge, 0, -5, -5, 0, -kInfinity}));
+}
+
+TEST(Device, AProductWithItselfHasAGradient) {
+  const OnDevice<float> x({2, 1}, {3, 5}), dist({2, 2}), grad({2, 2}, {1, 0, 0, 10}),
+      grad_x({2, 1});
+  Step(calipers_plan_cdist, x.get(), nullptr, kInnerProduct, dist.get()).Run();
+  Step(calipers_plan_cdist_backward, grad.get(), x.get(), nullptr, kInnerProduct, dist.get(),
+       grad_x.get(), nullptr)
+      .Run();
+  EXPECT_EQ(dist.Read(), (std::vector<float>{9, 15, 15, 25}));
+  EXPECT_EQ(grad_x.Read(), (std::vector<float>{6, 100}));
+}
+
+// This is only for a process that sees no GPU.
 TEST(NoDevice, PlanningWorksAndRunningIsAnError) {
   float value = 0;
   const calipers_tensor x = {&value, CALIPERS_FLOAT32, {CALIPERS_CUDA, 0}, 0, {}, {}};

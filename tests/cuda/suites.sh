@@ -4,20 +4,24 @@
 # Few enough launches for any sanitizer, and still every kernel.
 small_tests='*.Every*:*.NonFinite*:*.StaysWithin*:Metrics.NoEarly*:Metrics.Cosine*:Metrics.Scaled*'
 small_tests+=':Neighbours.EverCloser*:Neighbours.Gradient*'
+small_tests+=':*ZeroGradient*:Metrics.InnerProduct*:Metrics.Canberra*'
 
-# These are about the host's threads and the CPU's integer route.
+# These are about the host's threads, its interrupts and the CPU's routes.
 cpu_tests='Neighbours.SameResultForEveryThreadCount*:Neighbours.RoundingToIntegers*'
+cpu_tests+=':*CpuRoutes.*:*Interrupts.*'
 
 # at PLACE COMMAND...: with the place's library for the real one.
 at() {
   LD_LIBRARY_PATH=$(realpath "$1")${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "${@:2}"
 }
 
-# cpp_tests PLACE FILTER COMMAND...: the command ends with the program calipers_tests.
+# cpp_tests PLACE FILTER COMMAND...: the command ends with the program calipers_tests. The CPU's
+# own tests are left out whatever the filter.
 cpp_tests() {
-  at "$1" "${@: -1}" --gtest_list_tests --gtest_filter="$2" | grep /cuda >/dev/null ||
+  local filter=$2-$cpu_tests
+  at "$1" "${@: -1}" --gtest_list_tests --gtest_filter="$filter" | grep /cuda >/dev/null ||
     { echo "No test reaches the kernels in $1" >&2 && return 1; }
-  at "$1" "${@:3}" --gtest_brief=1 --gtest_filter="$2"
+  at "$1" "${@:3}" --gtest_brief=1 --gtest_filter="$filter"
 }
 
 # python_tests PLACE OPTION...

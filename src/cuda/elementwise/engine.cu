@@ -124,10 +124,7 @@ void EnqueueIn(const Queue& queue, const ElementwiseJob& job, const Pointers& da
   EnqueueMap<1>(queue, arguments);
 }
 
-}  // namespace
-
-void EnqueueElementwise(Queue queue, const ElementwiseJob& given, const Pointers& data) {
-  ElementwiseJob job = given;
+void EnqueueElementwise(const Queue& queue, ElementwiseJob job, const Pointers& data) {
   CopyAsIntegers(job);
   const DType computed = ComputedIn(job);
   math::WithElement(computed, [&]<class Hub>(Hub) {
@@ -136,6 +133,12 @@ void EnqueueElementwise(Queue queue, const ElementwiseJob& given, const Pointers
     }
     if constexpr (math::kIsHub<Hub>) EnqueueIn<Hub>(queue, job, data);
   });
+}
+
+}  // namespace
+
+Launches PlanElementwise(const ElementwiseJob& job) {
+  return [job](Queue queue, const Pointers& data) { EnqueueElementwise(queue, job, data); };
 }
 
 }  // namespace calipers::cuda

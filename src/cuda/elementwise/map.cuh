@@ -11,7 +11,7 @@
 namespace calipers::cuda {
 
 struct MapOperand {
-  void* data = nullptr;  // Null for an input that is passed by value, or absent.
+  void* data = nullptr;  // This is null for an input that is passed by value, or absent.
   DType dtype = DType::kBool;
   Dims strides;
 };
@@ -21,10 +21,10 @@ struct MapArguments {
   Operation operation;
   DType result;
   Dims shape;
-  int64_t begin, end;  // The elements to compute, counted with the first dimension fastest.
+  int64_t begin, end;  // These count elements, with the first dimension fastest.
   MapOperand a, b, out;
   C a_value = {}, b_value = {};
-  RealPartOf<C> low = {}, high = {};  // Of a saturating cast.
+  RealPartOf<C> low = {}, high = {};  // A saturating cast keeps to this range.
 };
 
 // With a kWidth of 1 it takes any strides and dtypes. Otherwise the widest dtype fills 16 bytes
@@ -89,7 +89,7 @@ struct Map {
     const int last = job.shape.rank() - 1;
 #pragma unroll 1
     for (int dimension = 0; dimension < last; ++dimension) {
-      advance(dimension, Peel(index, job.shape[dimension]));
+      advance(dimension, DivMod(index, job.shape[dimension]));
     }
     advance(last, index);
   }
@@ -138,7 +138,7 @@ struct Map {
     });
   }
 
-  // To the result's dtype, on the way to an output of another.
+  // Rounds to the result's dtype, on the way to an output of another.
   __device__ __forceinline__ void Round(Values& x) const {
     math::WithElement(job.result, [&]<class Element>(Element) {
       constexpr size_t kSize = sizeof(math::StoredAs<Element>);

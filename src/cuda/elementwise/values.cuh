@@ -31,7 +31,8 @@ CALIPERS_INLINE auto Convert(math::StoredAs<From> stored) {
   return math::Narrow<To>(math::Widen<From>(stored));
 }
 
-// One element of any layout. Floats never go to an integer C, nor complex numbers to a real one.
+// Loads an element of any layout. Floats never go to an integer C, nor complex numbers to a real
+// one.
 template <class C, class Element>
 CALIPERS_INLINE C LoadElement(const void* data, bool complex, int64_t offset) {
   using Real = RealPartOf<C>;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/team.cuh"
-#include "math/ranges.h"
+#include "math/order.h"
 
 namespace calipers::cuda {
 
@@ -10,14 +10,16 @@ template <class T>
 struct alignas(16) Candidate {
   using Key = math::UnsignedOf<T>;
 
-  // Sorts after every distance, NaN included.
+  // This sorts after every distance, NaN included.
   __device__ static Candidate None() { return {~Key{0}, -1}; }
-  __device__ static Candidate Of(T distance, int64_t index) {
-    return {math::OrderOf(distance), index};
+  __device__ static Candidate Of(T distance, int64_t index, bool largest_first) {
+    return {math::OrderOf(distance, largest_first), index};
   }
 
-  // NaN for none. Adding 0 makes a NaN quiet.
-  __device__ T distance() const { return math::FromBitwise<T>(key) + T{0}; }
+  // The distance of None() is NaN.
+  __device__ T Distance(bool largest_first) const {
+    return math::Remoteness(math::FromOrderedBits<T>(key), largest_first);
+  }
 
   Key key;
   int64_t index;
@@ -41,8 +43,8 @@ __device__ __forceinline__ bool Offer(Candidate<T>* list, int64_t k, const Candi
     const unsigned earlier =
         pending & __ballot_sync(kWholeWarp, begin > 0 && offered.key < first_key);
     const unsigned landing = pending & ~earlier;
-    int shift = __popc(earlier);  // Of the held one.
-    int place = shift;            // Of the offered one, from `begin`.
+    int shift = __popc(earlier);  // The held one moves this many places.
+    int place = shift;            // The offered one lands this far from `begin`.
     for (unsigned left = landing; left != 0; left &= left - 1) {
       const int source = __ffs(left) - 1;
       const auto key = __shfl_sync(kWholeWarp, offered.key, source);

@@ -6,7 +6,7 @@
 
 namespace calipers::cuda {
 
-// How many of some sorted keys are below `key`.
+// Gives how many of some sorted keys are below `key`.
 __device__ __forceinline__ int64_t CountBelow(const uint64_t* keys, int64_t count, uint64_t key) {
   int64_t low = 0;
   while (low < count) {
@@ -20,7 +20,7 @@ __device__ __forceinline__ int64_t CountBelow(const uint64_t* keys, int64_t coun
   return low;
 }
 
-// Sorts each of `segments` runs of `length` keys. Returns where the result lies.
-const uint64_t* EnqueueSort(Queue& queue, uint64_t* keys, int64_t segments, int64_t length);
+// Sorts each of `segments` runs of `length` keys in place. It borrows as much workspace again.
+void EnqueueSort(Queue queue, uint64_t* keys, int64_t segments, int64_t length);
 
 }  // namespace calipers::cuda

@@ -1,10 +1,10 @@
-// Brings rows of points into shared memory, converted and normalised if they must be.
+// Brings rows of points into shared memory, as the metric's steps take them.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
 
-#include "cuda/distance/point_sets.cuh"
 #include "cuda/pack.cuh"
+#include "cuda/pairs/packed_set.cuh"
 
 namespace calipers::cuda {
 
@@ -12,23 +12,23 @@ template <class T>
 struct Panel {
   T* values;
   int stride;
-  int width_bits;  // Rows are filled with zeros up to this power of two, at least a pack.
+  int depth_bits;  // Rows are filled with zeros up to this power of two, which is at least a pack.
 };
 
-// The logarithm of a panel's width for rows of `depth` columns.
+// Gives the logarithm of a panel's depth, for rows of `depth` columns.
 template <class T>
-int WidthBitsFor(int64_t depth, int most) {
+int DepthBitsFor(int64_t depth, int most) {
   return BitsFor(std::max<int64_t>(depth, kPackSize<T>), most);
 }
 
 // Rows past `rows` keep what they held. The copies land by the thread's next AwaitStaged.
 template <int kThreads, class T>
-__device__ __forceinline__ void Stage(const Points<T>& points, int rows, int columns,
-                                      const Panel<T>& panel, UnitPart part = UnitPart::kRounded) {
-  const Matrix<T>& from = points.values;
+__device__ __forceinline__ void Stage(const Points<T>& points, int rows, int depth,
+                                      const Panel<T>& panel) {
+  const Matrix<T>& from = points.stored;
   // A thread keeps its columns, so its addresses advance by constants.
-  const auto for_each_piece = [&]<int kSize>(Pack<T, kSize> zeros, const auto& copy) {
-    const int bits = panel.width_bits - kSize / 2;  // Half of 1, 2 or 4 is its logarithm.
+  const auto for_each_pack = [&]<int kSize>(Pack<T, kSize> zeros, const auto& copy) {
+    const int bits = panel.depth_bits - kSize / 2;  // Half of 1, 2 or 4 is its logarithm.
     const int column = (Thread() & ((1 << bits) - 1)) * kSize;
     const int step = kThreads >> bits;
     int row = Thread() >> bits;
@@ -36,7 +36,7 @@ __device__ __forceinline__ void Stage(const Points<T>& points, int rows, int col
     int64_t offset = from.OffsetOf(row, column);
 #pragma unroll 1
     for (; row < rows; row += step, to += step * panel.stride, offset += step * from.row_stride) {
-      if (column < columns) {
+      if (column < depth) {
         copy(row, column, offset, to);
       } else {
         Pack<T, kSize>::At(to) = zeros;
@@ -44,15 +44,15 @@ __device__ __forceinline__ void Stage(const Points<T>& points, int rows, int col
     }
   };
   const auto copy_async = [&](auto zeros) {
-    for_each_piece(zeros, [&](int /*row*/, int /*column*/, int64_t offset, T* to) {
+    for_each_pack(zeros, [&](int /*row*/, int /*column*/, int64_t offset, T* to) {
       __pipeline_memcpy_async(to, static_cast<const T*>(from.data) + offset, sizeof zeros);
     });
   };
 
-  if (from.dtype != kDTypeOf<T> || points.units != nullptr) {
+  if (!points.AreStoredPacked()) {
     from.Visit([&](auto elements) {
-      for_each_piece(Pack<T>{}, [&](int row, int column, int64_t offset, T* to) {
-        const int count = columns - column;
+      for_each_pack(Pack<T>{}, [&](int row, int column, int64_t offset, T* to) {
+        const int count = depth - column;
         Pack<T> pack = {};
 #pragma unroll
         for (int v = 0; v < kPackSize<T>; ++v) {
@@ -60,13 +60,13 @@ __device__ __forceinline__ void Stage(const Points<T>& points, int rows, int col
         }
 #pragma unroll
         for (int v = 0; v < kPackSize<T>; ++v) {
-          if (v < count) pack[v] = points.Compared(pack[v], row, part);
+          if (v < count) pack[v] = points.Packed(pack[v], row);
         }
         Pack<T>::At(to) = pack;
       });
     });
   } else if (from.column_stride == 1 && IsAligned(from.data, kAccessBytes) &&
-             (from.row_stride | columns) % kPackSize<T> == 0) {
+             (from.row_stride | depth) % kPackSize<T> == 0) {
     copy_async(Pack<T>{});
   } else {
     copy_async(Pack<T, 1>{});

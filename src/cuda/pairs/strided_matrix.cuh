@@ -35,6 +35,8 @@ struct Matrix {
     return Shifted(OffsetOf(row, column));
   }
 
+  __device__ Matrix Transposed() const { return {data, dtype, column_stride, row_stride}; }
+
   // Calls visit with the Elements of its dtype, which keeps that branch out of a loop.
   template <class Visitor>
   __device__ __forceinline__ auto Visit(const Visitor& visit) const {
@@ -70,11 +72,7 @@ struct Matrices {
     return {data, dtype, layout, origin + row * layout.row_stride};
   }
 
-  Matrices Transposed() const {
-    Matrices transposed = *this;
-    std::swap(transposed.layout.row_stride, transposed.layout.column_stride);
-    return transposed;
-  }
+  Matrices Transposed() const { return {data, dtype, layout.Transposed(), origin}; }
 
   __device__ Matrix<T> In(const Pairs& pairs, int64_t batch) const {
     const Matrix<T> first = {data, dtype, layout.row_stride, layout.column_stride};
@@ -87,7 +85,7 @@ struct Matrices {
   int64_t origin = 0;
 };
 
-// Indices or lengths.
+// A tensor of indices or of lengths.
 struct Integers {
   static Integers Of(const Pointers& data, const MatrixLayout& layout) {
     return {static_cast<int64_t*>(data[layout.operand]), layout};
@@ -102,7 +100,7 @@ struct Integers {
   MatrixLayout layout;
 };
 
-// Whether neighbouring threads are better given neighbouring columns than rows.
+// Whether neighbouring threads should read along a matrix's rows, and not across them.
 CALIPERS_INLINE bool RunsAlongRows(int64_t row_stride, int64_t column_stride) {
   return column_stride == 1 || row_stride != 1;
 }

@@ -32,8 +32,8 @@ using Extents = std::vector<Extent>;
 // Lists the tensors of a job on pairs.
 struct PairExtents {
   explicit PairExtents(const Pairs& given) : pairs(given) {
-    Add(pairs.x, pairs.m, pairs.d, false);
-    Add(pairs.y, pairs.n, pairs.d, false);
+    Add(pairs.x.points, pairs.x.rows, pairs.depth, false);
+    Add(pairs.y.points, pairs.y.rows, pairs.depth, false);
   }
 
   void Add(const std::optional<MatrixLayout>& layout, int64_t rows, int64_t columns, bool written,
@@ -49,8 +49,9 @@ struct PairExtents {
   }
 
   void AddMatrix(const MatrixLayout& layout, bool written) {
-    if (pairs.pairing != Pairing::kCondensed) return Add(layout, pairs.m, pairs.n, written);
-    Add(layout, 1, pairs.n * (pairs.n - 1) / 2, written);
+    if (pairs.pairing != Pairing::kCondensed)
+      return Add(layout, pairs.x.rows, pairs.y.rows, written);
+    Add(layout, 1, pairs.y.rows * (pairs.y.rows - 1) / 2, written);
   }
 
   const Pairs& pairs;
@@ -74,7 +75,7 @@ Extents ExtentsOf(const DistanceJob& job) {
   extents.AddMatrix(job.out, true);
   if (job.scales) {
     extents.all.push_back({*job.scales, SizeOf(AccumulatorOf(pairs.dtype)), false});
-    extents.all.back().Widen(pairs.d, 1);
+    extents.all.back().Widen(pairs.depth, 1);
   }
   return extents.all;
 }
@@ -84,8 +85,8 @@ Extents ExtentsOf(const DistanceBackwardJob& job) {
   PairExtents extents(pairs);
   extents.AddMatrix(job.grad, false);
   extents.AddMatrix(job.dist, false);
-  extents.Add(job.grad_x, pairs.m, pairs.d, true);
-  extents.Add(job.grad_y, pairs.n, pairs.d, true);
+  extents.Add(job.grad_x, pairs.x.rows, pairs.depth, true);
+  extents.Add(job.grad_y, pairs.y.rows, pairs.depth, true);
   return extents.all;
 }
 
@@ -97,29 +98,29 @@ Extents ExtentsOf(const NeighbourJob& job) {
   };
   extents.Add(job.x_lengths, 1, 1, false, DType::kInt64);
   extents.Add(job.y_lengths, 1, 1, false, DType::kInt64);
-  add(job.of_x, job.pairs.m);
-  if (job.of_y) add(*job.of_y, job.pairs.n);
+  if (job.of_x) add(*job.of_x, job.pairs.x.rows);
+  if (job.of_y) add(*job.of_y, job.pairs.y.rows);
   return extents.all;
 }
 
 Extents ExtentsOf(const NeighbourBackwardJob& job) {
   const Pairs& pairs = job.pairs;
   PairExtents extents(pairs);
-  extents.Add(job.grad, pairs.m, job.k, false);
-  extents.Add(job.indices, pairs.m, job.k, false, DType::kInt64);
-  extents.Add(job.grad_x, pairs.m, pairs.d, true);
-  extents.Add(job.grad_y, pairs.n, pairs.d, true);
+  extents.Add(job.grad, pairs.x.rows, job.k, false);
+  extents.Add(job.indices, pairs.x.rows, job.k, false, DType::kInt64);
+  extents.Add(job.grad_x, pairs.x.rows, pairs.depth, true);
+  extents.Add(job.grad_y, pairs.y.rows, pairs.depth, true);
   return extents.all;
 }
 
-class Staged final : public Kernel {
+class Copying final : public Kernel {
  public:
-  Staged(std::unique_ptr<Kernel> kernel, Extents extents)
+  Copying(std::unique_ptr<Kernel> kernel, Extents extents)
       : kernel_(std::move(kernel)), extents_(std::move(extents)) {
     std::erase_if(extents_, [](const Extent& extent) { return extent.empty; });
   }
 
-  // Asked for and not used, so that tests see the kernel's own need.
+  // The workspace is asked for and not used, so that tests see the kernel's own need.
   int64_t WorkspaceSize() const override { return kernel_->WorkspaceSize(); }
 
   void Run(const Pointers& host, std::byte* /*workspace*/, void* /*stream*/) const override {
@@ -162,30 +163,30 @@ class Staged final : public Kernel {
 };
 
 template <auto kMaker, class Job>
-std::unique_ptr<Kernel> MakeStaged(const Context& context, const Job& job) {
-  return std::make_unique<Staged>((cuda::BuiltBackend()->*kMaker)(context, job), ExtentsOf(job));
+std::unique_ptr<Kernel> MakeCopying(const Context& context, const Job& job) {
+  return std::make_unique<Copying>((cuda::BuiltBackend()->*kMaker)(context, job), ExtentsOf(job));
 }
 
-constexpr Backend kStaged = {
+constexpr Backend kCopying = {
     .name = "cuda",
-    .elementwise = MakeStaged<&Backend::elementwise>,
-    .distance = MakeStaged<&Backend::distance>,
-    .distance_backward = MakeStaged<&Backend::distance_backward>,
-    .neighbours = MakeStaged<&Backend::neighbours>,
-    .neighbours_backward = MakeStaged<&Backend::neighbours_backward>,
+    .elementwise = MakeCopying<&Backend::elementwise>,
+    .distance = MakeCopying<&Backend::distance>,
+    .distance_backward = MakeCopying<&Backend::distance_backward>,
+    .neighbours = MakeCopying<&Backend::neighbours>,
+    .neighbours_backward = MakeCopying<&Backend::neighbours_backward>,
 };
 
 }  // namespace
 
 std::span<const Backend* const> SupportedBackends() {
-  static constexpr std::array kAll = {&kStaged};
+  static constexpr std::array kAll = {&kCopying};
   return kAll;
 }
 
-const Backend& ActiveBackend() { return kStaged; }
+const Backend& ActiveBackend() { return kCopying; }
 
 void ActivateBackend(std::string_view name) {
-  Require(name == kStaged.name, Status::kUnsupported, "this library runs cuda, but not '", name,
+  Require(name == kCopying.name, Status::kUnsupported, "this library runs cuda, but not '", name,
           "'");
 }
 

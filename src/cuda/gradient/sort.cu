@@ -1,5 +1,5 @@
+#include "cuda/gradient/sort.cuh"
 #include "cuda/launch.cuh"
-#include "cuda/neighbours/sort.cuh"
 
 namespace calipers::cuda {
 namespace {
@@ -28,13 +28,13 @@ struct MergeRuns {
 
 }  // namespace
 
-const uint64_t* EnqueueSort(Queue& queue, uint64_t* keys, int64_t segments, int64_t length) {
+void EnqueueSort(Queue queue, uint64_t* keys, int64_t segments, int64_t length) {
   MergeRuns merge = {keys, queue.Take<uint64_t>(segments * length), length, 1};
-  for (; merge.run < length; merge.run *= MergeRuns::kGroup) {
+  // A pass over sorted keys only copies them, which brings them back from the second buffer.
+  for (; merge.run < length || merge.from != keys; merge.run *= MergeRuns::kGroup) {
     LaunchEach(queue, segments * length, merge);
     std::swap(merge.from, merge.to);
   }
-  return merge.from;
 }
 
 }  // namespace calipers::cuda

@@ -3,15 +3,14 @@
 
 #include <array>
 
-#include "cuda/distance/matrix.cuh"
+#include "cuda/pairs/strided_matrix.cuh"
 #include "cuda/team.cuh"
 #include "cuda/tuning.h"
-#include "math/cosine.h"
 #include "math/ranges.h"
 
 namespace calipers::cuda {
 
-// The first row of a matrix, and who walks it.
+// The first row of a matrix, with the team that walks it.
 template <class T>
 struct Row {
   __device__ T operator[](int64_t column) const { return matrix.At(0, column); }
@@ -21,10 +20,15 @@ struct Row {
 };
 
 template <class T>
+struct RowWalk;
+
+template <class T>
 struct RowPair {
+  using Walk = RowWalk<T>;
+
   Row<T> x, y;
   int64_t depth;
-  const T* scales = nullptr;  // For each column.
+  const T* scales = nullptr;  // If this is not null, it has one for each column.
 };
 
 // Adds a run's sum to a total. What that rounds away starts the next run, which compensates the
@@ -38,8 +42,8 @@ __device__ __forceinline__ void Fold(T& sum, T& total) {
 
 // Calls step(column) for a member's columns, and fold() after each run of them.
 template <int kUnrolled, class Step, class FoldRun>
-__device__ __forceinline__ void Walk(const Team& team, int64_t depth, const Step& step,
-                                     const FoldRun& fold, int run_depth = kRunDepth) {
+__device__ __forceinline__ void WalkRuns(const Team& team, int64_t depth, const Step& step,
+                                         const FoldRun& fold, int run_depth = kRunDepth) {
   for (int64_t first = 0; first < depth; first += run_depth << team.bits) {
     const int count = UpTo(run_depth << team.bits, depth - first);
 #pragma unroll kUnrolled
@@ -52,19 +56,19 @@ template <int kUnrolled = 1, class T, class Metric>
 __device__ __forceinline__ T SumPair(const Metric& metric, const RowPair<T>& pair) {
   T sum = 0;
   T total = 0;
+  constexpr bool kAdditive = Metric::kTraits.additive;
   const auto step = [&](int64_t k) {
-    const T diff = pair.x[k] - pair.y[k];
-    sum = math::ScaledStep(metric, sum, diff, pair.scales ? pair.scales[k] : T{1});
+    sum = math::ScaledStep(metric, sum, pair.x[k], pair.y[k], pair.scales ? pair.scales[k] : T{1});
   };
-  Walk<kUnrolled>(pair.x.team, pair.depth, step, [&] {
-    if constexpr (Metric::kAdditive) Fold(sum, total);
+  WalkRuns<kUnrolled>(pair.x.team, pair.depth, step, [&] {
+    if constexpr (kAdditive) Fold(sum, total);
   });
-  return pair.x.team.Reduce(total + sum, [](T a, T b) { return math::Combine<Metric>(a, b); });
+  return pair.x.team.Reduce(total + sum, [](T a, T b) { return math::Combine<kAdditive>(a, b); });
 }
 
-// As math/cosine.h takes it.
+// This is the Walk that math/cosine.h asks for.
 template <class T>
-struct CosineWalk {
+struct RowWalk {
   using Wide = double;
 
   template <size_t kCount, class Add>
@@ -74,7 +78,7 @@ struct CosineWalk {
     const auto fold = [&] {
       for (size_t i = 0; i < kCount; ++i) Fold(sums[i], totals[i]);
     };
-    Walk<1>(x.team, depth, [&](int64_t k) { add(x[k], y[k], sums); }, fold);
+    WalkRuns<1>(x.team, depth, [&](int64_t k) { add(x[k], y[k], sums); }, fold);
     for (double& total : totals) total = x.team.Sum(total);
     return totals;
   }
@@ -87,7 +91,7 @@ struct CosineWalk {
       if (inverted < least) pivot = k;
       least = math::Min(least, inverted);
     };
-    Walk<1>(row.team, depth, step, [] {});
+    WalkRuns<1>(row.team, depth, step, [] {});
     return row.team.Least(row.team.Least(least) == least ? pivot : depth);
   }
 

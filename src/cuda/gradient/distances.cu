@@ -1,0 +1,117 @@
+// The gradients of cdist and pdist, one side at a time.
+
+#include "cuda/gradient/tiles.cuh"
+#include "cuda/launch.cuh"
+#include "cuda/matrix/distances.cuh"
+#include "cuda/operators.h"
+
+namespace calipers::cuda {
+namespace {
+
+struct SlabRoute {
+  int64_t rows = 0;
+  int64_t parts = 0;
+  std::optional<MatrixRoute> remeasuring;
+};
+
+// Where the saved distances are too coarse, the pairs are measured again, for a slab of x's rows at
+// a time. Otherwise all of x is one slab.
+struct Route {
+  SlabRoute full, last;
+};
+
+// Even in a set against itself, a slab meets all of y.
+Pairs SlabOf(Pairs pairs, int64_t rows) {
+  pairs.pairing = Pairing::kCross;
+  pairs.x.rows = rows;
+  return pairs;
+}
+
+template <class T>
+Route ChooseRoute(const DistanceBackwardJob& job) {
+  if (!job.grad_x) return {};
+  const Pairs& pairs = job.pairs;
+  const bool remeasures = math::Remeasures(pairs) && pairs.y.rows > 0;
+  const auto route_of = [&](int64_t rows) {
+    const Pairs slab = SlabOf(pairs, rows);
+    const int64_t steps = GradientTiles<T>::StepsOf(slab);
+    const int64_t paying = std::min(kTargetBlocks / GradientTiles<T>::BlocksPerPart(slab),
+                                    steps * kGradientTile / kTermsPerPart);
+    return SlabRoute{rows, ChooseParts(paying, steps),
+                     remeasures ? std::optional(ChooseMatrixRoute<T>(slab)) : std::nullopt};
+  };
+  int64_t rows = pairs.x.rows;
+  if (remeasures) {
+    // A slab's distances may take about as much room as y does.
+    const int64_t wanted = std::max(pairs.depth, kPairsPerSlab / (pairs.batches() * pairs.y.rows));
+    rows = std::min(RoundUp(wanted, kTile), rows);
+  }
+  return {route_of(rows), route_of((pairs.x.rows - 1) % rows + 1)};
+}
+
+// Takes room for a slab's distances. They are laid out as the incoming gradients are, so that one
+// order of reading suits both.
+template <class T>
+Matrices<T> TakeDistances(Queue& queue, const Pairs& slab, const MatrixLayout& grad) {
+  const bool along_y = RunsAlongRows(grad.row_stride, grad.column_stride);
+  MatrixLayout layout = {0, slab.batch_shape, along_y ? slab.y.rows : 1, along_y ? 1 : slab.x.rows};
+  int64_t size = slab.x.rows * slab.y.rows;
+  for (int i = slab.batch_shape.rank() - 1; i >= 0; --i) {
+    layout.batch_strides[i] = size;
+    size *= slab.batch_shape[i];
+  }
+  return {queue.Take<T>(size), kDTypeOf<T>, layout};
+}
+
+template <class T>
+void EnqueueSlab(Queue queue, const SlabRoute& route, const PackedPairs<T>& slab,
+                 TileWeights<T> weights, const Matrices<T>& out) {
+  const Pairs& pairs = slab.pairs;
+  if (route.remeasuring) {
+    weights.dist = {TakeDistances<T>(queue, pairs, weights.grad.matrices.layout), false};
+    EnqueueMatrix(queue, *route.remeasuring, slab, weights.dist.matrices);
+  }
+  const Totals<T> totals(queue, slab, out, route.parts * slab.piece_count());
+  Launch(queue, GradientTiles<T>::BlocksPerPart(pairs) * totals.parts(),
+         GradientTiles<T>{slab, weights, totals, route.parts});
+  totals.Collect(queue, slab);
+  queue.Count(Way::kColumnLanes, pairs.count());
+  if (route.parts > 1) queue.Count(Way::kMerged, pairs.count());
+}
+
+// Finds the gradient of x, if the job wants it.
+template <class T>
+void EnqueueGradient(const Queue& queue, const DistanceBackwardJob& job, const Route& route,
+                     PackedPairs<T> slab, const Pointers& data) {
+  if (!job.grad_x) return;
+  const Pairs& pairs = job.pairs;
+  const bool condensed = pairs.pairing == Pairing::kCondensed;
+  TileWeights<T> weights = {{Matrices<T>::Of(data, pairs, job.grad), condensed},
+                            {Matrices<T>::Of(data, pairs, job.dist), condensed},
+                            pairs.pairing == Pairing::kSelf,
+                            math::LeastSavedDistance<T>(pairs)};
+  for (int64_t first = 0; first < pairs.x.rows; first += route.full.rows) {
+    const SlabRoute& slab_route = first + route.full.rows < pairs.x.rows ? route.full : route.last;
+    slab.pairs = SlabOf(pairs, slab_route.rows);
+    slab.x.first_row = weights.grad.first_row = first;
+    EnqueueSlab(queue, slab_route, slab, weights,
+                Matrices<T>::Of(data, pairs, *job.grad_x).From(first));
+  }
+}
+
+}  // namespace
+
+Launches PlanDistanceBackward(const DistanceBackwardJob& job) {
+  return InAccumulatorOf(job.pairs, [&]<class T>(T) -> Launches {
+    const Route of_x = ChooseRoute<T>(job);
+    const Route of_y = ChooseRoute<T>(job.Swapped());
+    return [job, of_x, of_y](Queue queue, const Pointers& data) {
+      PackedPairs<T> sets(job.pairs, data);
+      sets.EnqueuePacking(queue);
+      EnqueueGradient(queue, job, of_x, sets, data);
+      EnqueueGradient(queue, job.Swapped(), of_y, sets.Swapped(), data);
+    };
+  });
+}
+
+}  // namespace calipers::cuda

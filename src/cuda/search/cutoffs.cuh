@@ -1,0 +1,61 @@
+// Screens the sums of a tile. Each query has a cutoff, and a pair beyond it cannot enter its list.
+#pragma once
+
+#include "cuda/pairs/packed_set.cuh"
+#include "math/order.h"
+
+namespace calipers::cuda {
+
+// If this holds, a cutoff is a sum, and the screen is one comparison. Otherwise it is a remoteness,
+// and the screen finishes each sum, which is right for any metric.
+constexpr bool ScreensSums(Traits traits) { return traits.positive_terms && !traits.largest_first; }
+
+// No pair whose sum is above this has a smaller distance.
+template <class T, class Metric>
+__device__ __forceinline__ T SumBeyond(const Metric& metric, T distance, T p) {
+  if constexpr (Metric::kTraits.norm_degree == 1 && Metric::kTraits.repair != Repair::kNever) {
+    // This allows twice the promised error for Finish, and then as much for Step.
+    constexpr T kError = sizeof(T) == 4 ? 2e-5 : 2e-13;
+    const T beyond = distance * (1 + kError / math::Min(p, T{1}));
+    // With a huge p, a power that overflows may be an infinity of either sign.
+    return math::Abs(metric.Step(T{0}, beyond, T{0})) * (1 + kError);
+  } else {
+    // The distance grows with the sum, so any sum that reaches it will do.
+    T sum = distance;
+    while (metric.Finish(sum) < distance && !math::IsInf(sum)) sum *= 2;
+    return sum;
+  }
+}
+
+// Gives the cutoff of a list that ends at `distance`, which is NaN while the list is not full.
+template <class T>
+__device__ T CutoffOf(const JobMetric<T>& job_metric, T distance) {
+  return job_metric.Visit([&]<class Metric>(const Metric& metric) -> T {
+    if constexpr (ScreensSums(Metric::kTraits)) {
+      if (distance == 0) return -1;
+      if (!(distance > 0) || math::IsInf(distance)) return std::numeric_limits<T>::infinity();
+      return math::Max(SumBeyond(metric, distance, static_cast<T>(job_metric.p())),
+                       job_metric.least_sum());
+    } else {
+      constexpr bool kLargestFirst = Metric::kTraits.largest_first;
+      return math::Remoteness(distance, kLargestFirst);
+    }
+  });
+}
+
+// Calls visit with a function is_beyond(sum, cutoff). Nothing is beyond a cutoff of infinity.
+template <class T, class Visitor>
+__device__ __forceinline__ void VisitScreen(const PackedPairs<T>& sets, const Visitor& visit) {
+  if (ScreensSums(sets.pairs.traits)) return visit([](T sum, T cutoff) { return sum > cutoff; });
+  sets.metric.Visit([&]<class Metric>(const Metric& metric) {
+    if constexpr (!ScreensSums(Metric::kTraits)) {
+      visit([&](T sum, T cutoff) {
+        constexpr bool kLargestFirst = Metric::kTraits.largest_first;
+        return math::Remoteness(metric.Finish(sum), kLargestFirst) > cutoff &&
+               sets.metric.Trusts(metric, sum);
+      });
+    }
+  });
+}
+
+}  // namespace calipers::cuda
