@@ -24,7 +24,22 @@ struct GradientTiles {
 
   using Values = Pack<T>[kOwnRows];
 
+  // This says what a block owns: the gradient from row i and column k on, in one part of its sum.
+  struct Origin {
+    int64_t own_batch, i, k, part;
+  };
+
+  // This is what the block reads in one batch of the pairs.
+  struct Batch {
+    int64_t number;
+    Points<T> y;
+    Matrix<T> grads, dists;
+  };
+
   struct Shared {
+    // These two are read once for a tile at most, so they are not worth registers.
+    Origin origin;
+    Batch batch;
     WeightTile<T> tile;
     alignas(kAccessBytes) T x[kGradientTile * kPanelDepth];
     alignas(kAccessBytes) T y[kGradientTile * kPanelDepth];
@@ -43,20 +58,26 @@ struct GradientTiles {
   __device__ int lane_bits() const { return depth_bits - kPack / 2; }
 
   __device__ void operator()(int64_t block, Shared& shared) const {
-    // A pair without weight adds 0 times its slope, which is NaN if the slope is not finite. Masks
-    // that prevent this would slow a cheap metric, so it uses them only after finding a NaN.
-    bool masks = sets.pairs.traits.cost >= kHeavyCost;
-#pragma unroll 1
-    while (__syncthreads_or(SumBlock(block, masks, shared)) != 0 && !masks) masks = true;
-  }
-
-  // Writes the block's share of the totals, and returns whether this thread wrote a NaN.
-  __device__ __forceinline__ bool SumBlock(int64_t block, bool masks, Shared& shared) const {
     const Pairs& pairs = sets.pairs;
     int64_t part = block;
     const int64_t k = DivMod(part, CeilDiv(pairs.depth, kPanelDepth)) * kPanelDepth;
     const int64_t i = DivMod(part, CeilDiv(pairs.x.rows, kGradientTile)) * kGradientTile;
     const int64_t own_batch = DivMod(part, pairs.x.own_batches());
+    if (Thread() == 0) shared.origin = {own_batch, i, k, part};
+    __syncthreads();
+
+    // A pair without weight adds 0 times its slope, which is NaN if the slope is not finite. Masks
+    // that prevent this would slow a cheap metric, so it sums again with them if it finds a NaN.
+    // The loop runs at most twice, and keeps the kernel to one copy of SumBlock.
+    bool masks = pairs.traits.cost >= kHeavyCost;
+#pragma unroll 1
+    while (__syncthreads_or(SumBlock(masks, shared)) != 0 && !masks) masks = true;
+  }
+
+  // Writes the block's share of the totals, and returns whether this thread wrote a NaN.
+  __device__ __forceinline__ bool SumBlock(bool masks, Shared& shared) const {
+    const Pairs& pairs = sets.pairs;
+    const auto& [own_batch, i, k, part] = shared.origin;
     // Remainders have parts of their own, and matter only in tiles that need care.
     const Piece piece = part < parts_per_piece ? Piece::kRounded : Piece::kRemainder;
     const int x_rows = UpTo(kGradientTile, pairs.x.rows - i);
@@ -74,17 +95,21 @@ struct GradientTiles {
     int terms = 0;
     while (step < end) {
       const int64_t repeat = step / tiles;
-      const int64_t batch = pairs.x.BatchOf(own_batch, repeat);
-      const Points<T> y = sets.Y(batch, piece).From(0, k);
-      const Matrix<T> grads = weights.grad.matrices.In(pairs, batch);
-      const Matrix<T> dists = weights.dist.matrices.In(pairs, batch);
-      for (int64_t j = (step - repeat * tiles) * kGradientTile; j < y.rows && step < end;
+      if (Thread() == 0) {
+        const int64_t number = pairs.x.BatchOf(own_batch, repeat);
+        shared.batch = {number, sets.Y(number, piece).From(0, k),
+                        weights.grad.matrices.In(pairs, number),
+                        weights.dist.matrices.In(pairs, number)};
+      }
+      for (int64_t j = (step - repeat * tiles) * kGradientTile; j < pairs.y.rows && step < end;
            j += kGradientTile, ++step) {
-        const typename TileWeights<T>::Place place = {batch, i, j, x_rows,
-                                                      UpTo(kGradientTile, y.rows - j)};
         __syncthreads();
-        Stage<kThreads>(y.From(j), place.y_rows, depth, PanelOf(shared.y));
-        const bool own_need_care = weights.Weigh(sets, grads, dists, place, shared.tile);
+        const Batch batch = shared.batch;
+        const typename TileWeights<T>::Place place = {batch.number, i, j, x_rows,
+                                                      UpTo(kGradientTile, pairs.y.rows - j)};
+        Stage<kThreads>(batch.y.From(j), place.y_rows, depth, PanelOf(shared.y));
+        const bool own_need_care =
+            weights.Weigh(sets, batch.grads, batch.dists, place, shared.tile);
         AwaitStaged();
         const bool needs_care = __syncthreads_or(own_need_care) != 0;
         if (piece == Piece::kRemainder && !needs_care) continue;
@@ -95,12 +120,7 @@ struct GradientTiles {
         }
         if (Warp() * kOwnRows >= x_rows) continue;
         sets.metric.VisitTerms(
-            [&]<class Metric>(const Metric& metric) {
-              if constexpr (Metric::kTraits.cost < kHeavyCost) {
-                if (!masks) return Accumulate<false>(metric, shared, place.y_rows, sums);
-              }
-              Accumulate<true>(metric, shared, place.y_rows, sums);
-            },
+            [&](const auto& metric) { AddTile(metric, masks, shared, place.y_rows, sums); },
             rescaled);
         terms += 1 << lane_bits();
         if (terms % kGradientRunDepth == 0) EndRun(sums, shared);
@@ -123,27 +143,41 @@ struct GradientTiles {
     return Pack<T>::At(&shared.totals[Warp() * kOwnRows + r][Lane() * kPack]);
   }
 
-  template <bool kMasks, class Metric>
-  __device__ __forceinline__ void Accumulate(const Metric& metric, const Shared& shared, int y_rows,
-                                             Values& sums) const {
-    const int own = Warp() * kOwnRows;
-    Values x;
+  template <class Metric>
+  __device__ __forceinline__ void AddTile(const Metric& metric, bool masks, const Shared& shared,
+                                          int y_rows, Values& sums) const {
+    if constexpr (Metric::kTraits.cost < kHeavyCost) {
+      if (!masks) return AddRows<kOwnRows, false>(metric, shared, 0, y_rows, sums);
+    }
+    // Taking fewer rows of x at a time leaves registers for the masks and for costly slopes.
 #pragma unroll
-    for (int r = 0; r < kOwnRows; ++r) x[r] = OwnPack(shared.x, own + r);
+    for (int first = 0; first < kOwnRows; first += kPack) {
+      AddRows<kPack, true>(metric, shared, first, y_rows, sums);
+    }
+  }
+
+  // Adds the tile's pairs to kCount of the warp's rows, from row `first` on.
+  template <int kCount, bool kMasks, class Metric>
+  __device__ __forceinline__ void AddRows(const Metric& metric, const Shared& shared, int first,
+                                          int y_rows, Values& sums) const {
+    const int x_row = Warp() * kOwnRows + first;
+    Pack<T> x[kCount];
+#pragma unroll
+    for (int r = 0; r < kCount; ++r) x[r] = OwnPack(shared.x, x_row + r);
 #pragma unroll(Metric::kTraits.cost == 1 && !kMasks ? 2 : 1)
     for (int j = Lane() >> lane_bits(); j < y_rows; j += kWarpSize >> lane_bits()) {
       const Pack<T> y = OwnPack(shared.y, j);
 #pragma unroll
-      for (int first = 0; first < kOwnRows; first += kPack) {
-        const Pack<T> weight = Pack<T>::At(&shared.tile.weights[j][own + first]);
-        const Pack<T> reference = Pack<T>::At(&shared.tile.references[j][own + first]);
+      for (int group = 0; group < kCount; group += kPack) {
+        const Pack<T> weight = Pack<T>::At(&shared.tile.weights[j][x_row + group]);
+        const Pack<T> reference = Pack<T>::At(&shared.tile.references[j][x_row + group]);
 #pragma unroll
         for (int n = 0; n < kPack * kPack; ++n) {
           const int r = n / kPack;
           const int v = n % kPack;
           T unused_of_y = 0;
-          math::AddGradients<kMasks>(metric, x[first + r][v], y[v], {weight[r], reference[r]},
-                                     sums[first + r][v], unused_of_y);
+          math::AddGradients<kMasks>(metric, x[group + r][v], y[v], {weight[r], reference[r]},
+                                     sums[first + group + r][v], unused_of_y);
         }
       }
     }
