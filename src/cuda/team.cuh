@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/arithmetic.h"
 #include "cuda/lanes.cuh"
 
 namespace calipers::cuda {
@@ -23,13 +24,6 @@ constexpr int BitsFor(int64_t count, int most) {
 // Gives how many of `count` things fit in a group of `size`.
 __device__ __forceinline__ int UpTo(int size, int64_t count) {
   return static_cast<int>(math::Min<int64_t>(size, count));
-}
-
-// Divides `number` by `size` in place, and returns the remainder.
-__device__ __forceinline__ int64_t DivMod(int64_t& number, int64_t size) {
-  const int64_t whole = number;
-  number /= size;
-  return whole - number * size;
 }
 
 // A team has 2^bits threads. They are some lanes of one warp, or else the whole block.

@@ -30,8 +30,8 @@ struct PlainPairs {
   int64_t n() const { return std::ssize(y) / depth; }
 
   std::vector<IndexPair> All() const {
-    std::vector<IndexPair> pairs;
-    for (int64_t at = 0; at < m() * n(); ++at) pairs.push_back({at / n(), at % n()});
+    std::vector<IndexPair> pairs(m() * n());
+    for (int64_t at = 0; at < m() * n(); ++at) pairs[at] = {at / n(), at % n()};
     return pairs;
   }
 

@@ -89,7 +89,7 @@ struct Map {
     const int last = job.shape.rank() - 1;
 #pragma unroll 1
     for (int dimension = 0; dimension < last; ++dimension) {
-      advance(dimension, DivMod(index, job.shape[dimension]));
+      advance(dimension, DivideOff(index, job.shape[dimension]));
     }
     advance(last, index);
   }

@@ -1,6 +1,7 @@
 // The pairs that a search chose. They are numbered by batch, then by query, and then by rank.
 #pragma once
 
+#include "core/arithmetic.h"
 #include "core/error.h"
 #include "core/neighbour_job.h"
 #include "cuda/pairs/strided_matrix.cuh"
@@ -28,8 +29,8 @@ struct ChosenPairs {
   }
 
   __device__ ChosenPair operator[](int64_t number) const {
-    const int64_t rank = DivMod(number, k);
-    const int64_t query = DivMod(number, queries);
+    const int64_t rank = DivideOff(number, k);
+    const int64_t query = DivideOff(number, queries);
     return {number, query, rank};
   }
   __device__ int64_t NumberOf(const ChosenPair& pair) const {

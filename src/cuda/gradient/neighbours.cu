@@ -51,16 +51,16 @@ struct Gather {
     const Side& side = pairs.x;
     int64_t part = number;
     const int64_t column =
-        DivMod(part, CeilDiv(pairs.depth, team.size())) * team.size() + team.member();
-    const int64_t point = DivMod(part, side.point_count());
+        DivideOff(part, CeilDiv(pairs.depth, team.size())) * team.size() + team.member();
+    const int64_t point = DivideOff(part, side.point_count());
     int64_t own_batch = point;
-    const int64_t i = DivMod(own_batch, side.rows);
+    const int64_t i = DivideOff(own_batch, side.rows);
 
     int64_t segment = point;
     const uint64_t* keys = sorted_keys;
     int64_t count = side.repeats * chosen.k;
     if (!side.is_x) {
-      const int64_t own = DivMod(segment, chosen.points_per_segment);
+      const int64_t own = DivideOff(segment, chosen.points_per_segment);
       keys += segment * chosen.pairs_per_segment;
       const int64_t first = CountBelow(keys, chosen.pairs_per_segment, chosen.KeyOf(own, 0));
       keys += first;

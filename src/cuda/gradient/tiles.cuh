@@ -60,9 +60,9 @@ struct GradientTiles {
   __device__ void operator()(int64_t block, Shared& shared) const {
     const Pairs& pairs = sets.pairs;
     int64_t part = block;
-    const int64_t k = DivMod(part, CeilDiv(pairs.depth, kPanelDepth)) * kPanelDepth;
-    const int64_t i = DivMod(part, CeilDiv(pairs.x.rows, kGradientTile)) * kGradientTile;
-    const int64_t own_batch = DivMod(part, pairs.x.own_batches());
+    const int64_t k = DivideOff(part, CeilDiv(pairs.depth, kPanelDepth)) * kPanelDepth;
+    const int64_t i = DivideOff(part, CeilDiv(pairs.x.rows, kGradientTile)) * kGradientTile;
+    const int64_t own_batch = DivideOff(part, pairs.x.own_batches());
     if (Thread() == 0) shared.origin = {own_batch, i, k, part};
     __syncthreads();
 

@@ -20,8 +20,8 @@ struct AddParts {
       return;
     }
     int64_t own_batch = element;
-    const int64_t k = DivMod(own_batch, pairs.depth);
-    const int64_t i = DivMod(own_batch, pairs.x.rows);
+    const int64_t k = DivideOff(own_batch, pairs.depth);
+    const int64_t i = DivideOff(own_batch, pairs.x.rows);
     const Matrix<T> matrix = out.In(pairs, pairs.x.BatchOf(own_batch));
     matrix.Store(matrix.OffsetOf(i, k), total);
   }

@@ -15,8 +15,8 @@ struct SinglePair {
   __device__ void operator()(int64_t number, const Team& team) const {
     const Pairs& pairs = sets.pairs;
     int64_t batch = number;
-    const int64_t j = DivMod(batch, pairs.y.rows);
-    const int64_t i = DivMod(batch, pairs.x.rows);
+    const int64_t j = DivideOff(batch, pairs.y.rows);
+    const int64_t i = DivideOff(batch, pairs.x.rows);
     if (pairs.pairing == Pairing::kCondensed && j <= i) return;
     RowPair<T> pair = sets.Pair(batch, i, j, team);
     pair.scales = scales;

@@ -31,8 +31,8 @@ struct ShallowStrips {
   __device__ void operator()(int64_t block, Shared& shared) const {
     const Pairs& pairs = sets.pairs;
     int64_t batch = block * kWarps + Warp();
-    const int64_t j = DivMod(batch, CeilDiv(pairs.y.rows, kYRows)) * kYRows;
-    const int64_t i = DivMod(batch, CeilDiv(pairs.x.rows, kXRows)) * kXRows;
+    const int64_t j = DivideOff(batch, CeilDiv(pairs.y.rows, kYRows)) * kYRows;
+    const int64_t i = DivideOff(batch, CeilDiv(pairs.x.rows, kXRows)) * kXRows;
     const bool condensed = pairs.pairing == Pairing::kCondensed;
     if (batch >= pairs.batches() || (condensed && j + kYRows <= i + 1)) return;
 

@@ -23,8 +23,8 @@ struct MatrixTiles {
   __device__ void operator()(int64_t block, Shared& shared) const {
     const Pairs& pairs = sets.pairs;
     int64_t batch = block;
-    const int64_t j = DivMod(batch, CeilDiv(pairs.y.rows, kTile)) * kTile;
-    const int64_t i = DivMod(batch, CeilDiv(pairs.x.rows, kTile)) * kTile;
+    const int64_t j = DivideOff(batch, CeilDiv(pairs.y.rows, kTile)) * kTile;
+    const int64_t i = DivideOff(batch, CeilDiv(pairs.x.rows, kTile)) * kTile;
     if (j < i && (mirrors || pairs.pairing == Pairing::kCondensed)) return;
 
     const int x_rows = UpTo(kTile, pairs.x.rows - i);

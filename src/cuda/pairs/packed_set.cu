@@ -9,7 +9,7 @@ template <class T>
 struct FindNormaliser {
   __device__ void operator()(int64_t point, const Team& team) const {
     int64_t own_batch = point;
-    const int64_t i = DivMod(own_batch, sets.pairs.x.rows);
+    const int64_t i = DivideOff(own_batch, sets.pairs.x.rows);
     const Row<T> row = {sets.X(sets.pairs.x.BatchOf(own_batch)).stored.From(i), team};
     const auto normaliser = math::FindNormaliser<T, RowWalk<T>>(row, sets.pairs.depth);
     if (team.member() == 0) normalisers[point] = normaliser;
@@ -35,7 +35,7 @@ struct Project {
   __device__ void operator()(int64_t point, const Team& team) const {
     const int64_t depth = sets.pairs.depth;
     int64_t own_batch = point;
-    const int64_t i = DivMod(own_batch, sets.pairs.x.rows);
+    const int64_t i = DivideOff(own_batch, sets.pairs.x.rows);
     const int64_t batch = sets.pairs.x.BatchOf(own_batch);
     const Points<T> row = sets.X(batch).From(i);
     const Row<T> gradient = {{gradients + point * depth, kDTypeOf<T>, depth, 1}, team};

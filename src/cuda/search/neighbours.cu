@@ -53,8 +53,8 @@ struct Search {
     const Pairs& pairs = sets.pairs;
     // Blocks that run together read the same part of y.
     int64_t batch = block;
-    const int64_t i = DivMod(batch, CeilDiv(pairs.x.rows, kTile)) * kTile;
-    const int64_t part = DivMod(batch, lists.parts);
+    const int64_t i = DivideOff(batch, CeilDiv(pairs.x.rows, kTile)) * kTile;
+    const int64_t part = DivideOff(batch, lists.parts);
     const int64_t first = part * rows_per_part;
     Points<T> x = sets.X(batch).From(i);
     Points<T> y = sets.Y(batch).From(first);
@@ -144,11 +144,11 @@ struct MergeLists {
 
   __device__ void operator()(int64_t number, const Team& /*warp*/) const {
     int64_t query = number;
-    const int64_t first = DivMod(query, groups()) * step * kGroup;
+    const int64_t first = DivideOff(query, groups()) * step * kGroup;
     const int64_t count = UpTo(kGroup, CeilDiv(lists.parts - first, step)) * lists.k;
     for (int64_t begin = lists.k; begin < count; begin += kWarpSize) {
       int64_t list = begin + Lane();
-      const int64_t rank = DivMod(list, lists.k);
+      const int64_t rank = DivideOff(list, lists.k);
       Offer(lists.Of(query, first), lists.k,
             begin + Lane() < count ? lists.Of(query, first + list * step)[rank]
                                    : Candidate<T>::None());
@@ -163,9 +163,9 @@ template <class T>
 struct WriteNeighbour {
   __device__ void operator()(int64_t number, const Team& /*alone*/) const {
     int64_t batch = number;
-    const int64_t rank = DivMod(batch, lists.k);
+    const int64_t rank = DivideOff(batch, lists.k);
     const Candidate<T> found = lists.Of(batch)[rank];
-    const int64_t i = DivMod(batch, pairs.x.rows);
+    const int64_t i = DivideOff(batch, pairs.x.rows);
     const Matrix<T> matrix = distances.In(pairs, batch);
     const bool largest_first = pairs.traits.largest_first;
     matrix.Store(matrix.OffsetOf(i, rank), found.index < 0 ? math::Farthest<T>(largest_first)
@@ -190,9 +190,8 @@ int64_t CountQueryTiles(const Pairs& pairs) {
 }
 
 Route ChooseRoute(const NeighbourJob& job) {
-  if (!job.of_x || job.pairs.x.rows == 0) return {};
-  // If y has no rows, one empty part still marks every neighbour as missing.
-  const int64_t rows = std::max<int64_t>(job.pairs.y.rows, 1);
+  if (!job.of_x) return {};
+  const int64_t rows = job.pairs.y.rows;
   const int64_t paying =
       std::min(kTargetBlocks / CountQueryTiles(job.pairs),
                rows / std::max(kCandidatesPerPart, kCandidatesPerNeighbour * job.k));
