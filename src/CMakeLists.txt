@@ -14,6 +14,7 @@ add_library(
   capi/library.cc
   capi/log.cc
   capi/plan.cc
+  capi/search.cc
   capi/translate.cc
   core/elementwise_job.cc
   core/monitor.cc
@@ -30,9 +31,13 @@ add_library(
   ops/cdist.cc
   ops/div.cc
   ops/elementwise.cc
+  ops/farthest_points.cc
+  ops/index.cc
   ops/neighbours.cc
   ops/pairs.cc
-  ops/pdist.cc)
+  ops/pdist.cc
+  ops/radius.cc
+  ops/search.cc)
 target_include_directories(calipers_front PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(calipers_front PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
 
@@ -62,7 +67,10 @@ set(kernel_sources
     cpu/pairs/product_form.cc
     cpu/pairs/strided_matrix.cc
     cpu/pairs/tile_loop.cc
-    cpu/search/search.cc)
+    cpu/search/farthest_points.cc
+    cpu/search/index.cc
+    cpu/search/neighbours.cc
+    cpu/search/radius.cc)
 
 # Compiles the kernels into namespace calipers::cpu::<name>. Call it from the oldest instruction set
 # to the newest: of an inline function from a shared header the linker keeps the first copy, which

@@ -311,6 +311,79 @@ CALIPERS_API calipers_status calipers_plan_knn_backward(
     const calipers_tensor* y, calipers_metric metric, const calipers_tensor* indices,
     const calipers_tensor* grad_x, const calipers_tensor* grad_y, calipers_plan** plan);
 
+/* ---- Searches with an index, a mask or a radius ---- */
+
+/* An index makes later searches of y (n, d) faster, and never changes their results. It is a flat
+ * int64 tensor that you allocate, best aligned to 64 bytes, and may be empty. It holds no pointers,
+ * and any number of searches may read it at once. It is good only for the same y, unchanged, and
+ * the same metric, in the same release: store the points, and not the index. */
+CALIPERS_API calipers_status calipers_infer_index(const calipers_tensor* y, calipers_metric metric,
+                                                  calipers_tensor* index);
+CALIPERS_API calipers_status calipers_plan_index(const calipers_context* context,
+                                                 const calipers_tensor* y, calipers_metric metric,
+                                                 const calipers_tensor* index,
+                                                 calipers_plan** plan);
+
+/* What is searched. Only x, y and the metric are needed, so start from all zeros. For
+ * calipers_plan_bind it stands for its six tensors, in this order. */
+typedef struct calipers_search {
+  const calipers_tensor* x;
+  const calipers_tensor* y;
+  const calipers_tensor* x_lengths;
+  const calipers_tensor* y_lengths; /* not together with an index */
+  const calipers_tensor* mask; /* bool (..., n): only the rows of y where it is true are found */
+  const calipers_tensor* index;
+  calipers_metric metric;
+  int exclude_self; /* non-zero: row i of x does not find row self_offset + i of y */
+  int64_t self_offset;
+} calipers_search;
+
+/* As calipers_plan_knn. On a GPU it takes no mask. */
+CALIPERS_API calipers_status calipers_plan_search_knn(const calipers_context* context,
+                                                      const calipers_search* search,
+                                                      const calipers_tensor* distances,
+                                                      const calipers_tensor* indices,
+                                                      calipers_plan** plan);
+
+/* A radius search lists the rows of y at a distance of at most r from each row of x; for the inner
+ * product, at least r. The distance is the one that is reported, and r is rounded to its dtype.
+ * Only the nearest max_neighbours are kept, unless that is negative. y may have up to 2^32 - 2
+ * points.
+ *
+ * The lists lie one after another in flat, contiguous distances and indices. That of query q,
+ * counted through the batches, is [offsets[q], offsets[q + 1]). Count first, allocate as many
+ * entries as the last offset says, and then fill them. These run on the CPU only. */
+CALIPERS_API calipers_status calipers_infer_radius(const calipers_tensor* x,
+                                                   const calipers_tensor* y,
+                                                   calipers_tensor* offsets);
+/* Writes the offsets. distances and indices may be NULL. If they are given, and the last offset
+ * does not exceed their size, the lists are written too, which saves the second search. */
+CALIPERS_API calipers_status calipers_plan_radius_count(
+    const calipers_context* context, const calipers_search* search, double r,
+    int64_t max_neighbours, const calipers_tensor* offsets, const calipers_tensor* distances,
+    const calipers_tensor* indices, calipers_plan** plan);
+/* Reads the offsets. Running fails with CALIPERS_BAD_VALUE if they are not those of this search. */
+CALIPERS_API calipers_status calipers_plan_radius(
+    const calipers_context* context, const calipers_search* search, double r,
+    int64_t max_neighbours, const calipers_tensor* offsets, const calipers_tensor* distances,
+    const calipers_tensor* indices, calipers_plan** plan);
+/* The gradient through the listed pairs. grad_x or grad_y may be NULL. */
+CALIPERS_API calipers_status calipers_plan_radius_backward(
+    const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
+    const calipers_tensor* y, calipers_metric metric, const calipers_tensor* offsets,
+    const calipers_tensor* indices, const calipers_tensor* grad_x, const calipers_tensor* grad_y,
+    calipers_plan** plan);
+
+/* Picks k rows of x (..., n, d), as int64 indices (..., k): first row `start`, and then again and
+ * again the row whose nearest picked row is farthest. Ties go to the lower index, and no row is
+ * picked twice. A NaN distance counts for nothing, and rows that have no other come last. A batch
+ * that `lengths` makes shorter than k ends with -1. It runs on the CPU only. */
+CALIPERS_API calipers_status calipers_infer_farthest_points(const calipers_tensor* x, int64_t k,
+                                                            calipers_tensor* indices);
+CALIPERS_API calipers_status calipers_plan_farthest_points(
+    const calipers_context* context, const calipers_tensor* x, const calipers_tensor* lengths,
+    calipers_metric metric, int64_t start, const calipers_tensor* indices, calipers_plan** plan);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,20 +1,11 @@
-// The C API's distance and neighbour operators.
+// The C API's distance operators.
 
 #include "capi/translate.h"
 #include "ops/cdist.h"
-#include "ops/neighbours.h"
 #include "ops/pdist.h"
 
 using namespace calipers;
 using namespace calipers::capi;
-
-namespace {
-
-Metric ImportMetric(const calipers_metric& metric) {
-  return {ImportEnum<Formula>(metric.kind, kMetricKindCount, "metric"), metric.p};
-}
-
-}  // namespace
 
 calipers_status calipers_infer_cdist(const calipers_tensor* x, const calipers_tensor* y,
                                      calipers_tensor* out) {
@@ -87,55 +78,5 @@ calipers_status calipers_plan_scaled_pdist(const calipers_context* context,
     const Tensor factors = Import(scales, "scales");
     return PlanPdist(Import(context), Import(x, "x"), &factors, ImportMetric(metric),
                      Import(out, "out"));
-  });
-}
-
-calipers_status calipers_infer_knn(const calipers_tensor* x, const calipers_tensor* y, int64_t k,
-                                   calipers_tensor* distances) {
-  return Guard("knn", [&] { Export(InferKnn(Import(x, "x"), Import(y, "y"), k), distances); });
-}
-
-calipers_status calipers_plan_knn(const calipers_context* context, const calipers_tensor* x,
-                                  const calipers_tensor* y, const calipers_tensor* x_lengths,
-                                  const calipers_tensor* y_lengths, calipers_metric metric,
-                                  int exclude_self, const calipers_tensor* distances,
-                                  const calipers_tensor* indices, calipers_plan** plan) {
-  return GuardPlan("knn", plan, [&] {
-    return PlanKnn(Import(context),
-                   {Import(x, "x"), Import(y, "y"), OptionalTensor(x_lengths, "x_lengths").get(),
-                    OptionalTensor(y_lengths, "y_lengths").get()},
-                   ImportMetric(metric), exclude_self != 0,
-                   {Import(distances, "distances"), Import(indices, "indices")});
-  });
-}
-
-calipers_status calipers_plan_chamfer(const calipers_context* context, const calipers_tensor* x,
-                                      const calipers_tensor* y, const calipers_tensor* x_lengths,
-                                      const calipers_tensor* y_lengths, calipers_metric metric,
-                                      const calipers_tensor* x_distances,
-                                      const calipers_tensor* x_indices,
-                                      const calipers_tensor* y_distances,
-                                      const calipers_tensor* y_indices, calipers_plan** plan) {
-  return GuardPlan("chamfer", plan, [&] {
-    return PlanChamfer(
-        Import(context),
-        {Import(x, "x"), Import(y, "y"), OptionalTensor(x_lengths, "x_lengths").get(),
-         OptionalTensor(y_lengths, "y_lengths").get()},
-        ImportMetric(metric), {Import(x_distances, "x_distances"), Import(x_indices, "x_indices")},
-        {Import(y_distances, "y_distances"), Import(y_indices, "y_indices")});
-  });
-}
-
-calipers_status calipers_plan_knn_backward(const calipers_context* context,
-                                           const calipers_tensor* grad, const calipers_tensor* x,
-                                           const calipers_tensor* y, calipers_metric metric,
-                                           const calipers_tensor* indices,
-                                           const calipers_tensor* grad_x,
-                                           const calipers_tensor* grad_y, calipers_plan** plan) {
-  return GuardPlan("knn_backward", plan, [&] {
-    return PlanKnnBackward(Import(context), Import(x, "x"), Import(y, "y"), ImportMetric(metric),
-                           {Import(grad, "grad"), Import(indices, "indices")},
-                           OptionalTensor(grad_x, "grad_x").get(),
-                           OptionalTensor(grad_y, "grad_y").get());
   });
 }

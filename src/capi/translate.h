@@ -6,6 +6,7 @@
 #include "calipers/calipers.h"
 #include "core/context.h"
 #include "core/error.h"
+#include "core/metric.h"
 #include "core/plan.h"
 
 struct calipers_plan {
@@ -47,6 +48,10 @@ template <class Enum>
 Enum ImportEnum(int value, int count, const char* name) {
   Require(value >= 0 && value < count, Status::kBadValue, "unknown ", name, ' ', value);
   return static_cast<Enum>(value);
+}
+
+inline Metric ImportMetric(const calipers_metric& metric) {
+  return {ImportEnum<Formula>(metric.kind, kMetricKindCount, "metric"), metric.p};
 }
 
 Context Import(const calipers_context* context);

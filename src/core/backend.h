@@ -21,6 +21,12 @@ struct Backend {
   KernelMaker<DistanceBackwardJob> distance_backward;
   KernelMaker<NeighbourJob> neighbours;
   KernelMaker<NeighbourBackwardJob> neighbours_backward;
+
+  // A back end may lack these. Without the last two, its indexes are empty and searches scan.
+  KernelMaker<RadiusJob> radius = nullptr;
+  KernelMaker<FarthestJob> farthest_points = nullptr;
+  KernelMaker<IndexJob> index = nullptr;
+  int64_t (*index_bytes)(const Pairs& pairs) = nullptr;
 };
 
 }  // namespace calipers

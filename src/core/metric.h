@@ -53,6 +53,8 @@ struct Traits {
   bool largest_first = false;
   // The steps see rows that packing has brought to length 1.
   bool normalises = false;
+  // Every distance of a row with an infinite coordinate is NaN, as that of a row with a NaN is.
+  bool nan_at_infinity = false;
   Repair repair = Repair::kNever;
   // Rows of up to this many columns are summed from left to right on every route.
   int ordered_depth = 0;

@@ -18,7 +18,8 @@ enum class Way : uint8_t {
   kProduct,
   kInteger,
   kBatchLanes,
-  kBoxes,
+  kTree,
+  kIndex,
   kColumnLanes,
   kPairLanes,
   kChosenPairs,
@@ -28,6 +29,7 @@ enum class Way : uint8_t {
   kMerged,
   // The data sends pairs along these.
   kRefused,
+  kKnown,
   kRepaired,
   kRescaled,
   kNearlyParallel,
@@ -35,10 +37,10 @@ enum class Way : uint8_t {
 };
 
 inline constexpr std::array kWayNames = {
-    "single pairs", "direct",   "shallow",         "product",    "integer",
-    "batch lanes",  "boxes",    "column lanes",    "pair lanes", "chosen pairs",
-    "swapped",      "mirrored", "copied",          "merged",     "refused",
-    "repaired",     "rescaled", "nearly parallel", "masked"};
+    "single pairs", "direct",          "shallow",      "product",    "integer",      "batch lanes",
+    "tree",         "index",           "column lanes", "pair lanes", "chosen pairs", "swapped",
+    "mirrored",     "copied",          "merged",       "refused",    "known",        "repaired",
+    "rescaled",     "nearly parallel", "masked"};
 static_assert(kWayNames.size() == static_cast<size_t>(Way::kMasked) + 1);
 
 // The number of pairs for each way.

@@ -25,6 +25,10 @@ extern constexpr Backend kBackend = {
     .distance_backward = MakeDistanceBackward,
     .neighbours = MakeNeighbours,
     .neighbours_backward = MakeNeighboursBackward,
+    .radius = MakeRadius,
+    .farthest_points = MakeFarthestPoints,
+    .index = MakeIndex,
+    .index_bytes = IndexBytes,
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -9,5 +9,9 @@ std::unique_ptr<Kernel> MakeDistance(const Context&, const DistanceJob&);
 std::unique_ptr<Kernel> MakeDistanceBackward(const Context&, const DistanceBackwardJob&);
 std::unique_ptr<Kernel> MakeNeighbours(const Context&, const NeighbourJob&);
 std::unique_ptr<Kernel> MakeNeighboursBackward(const Context&, const NeighbourBackwardJob&);
+std::unique_ptr<Kernel> MakeRadius(const Context&, const RadiusJob&);
+std::unique_ptr<Kernel> MakeFarthestPoints(const Context&, const FarthestJob&);
+std::unique_ptr<Kernel> MakeIndex(const Context&, const IndexJob&);
+int64_t IndexBytes(const Pairs&);
 
 }  // namespace calipers::cpu::CALIPERS_ISA

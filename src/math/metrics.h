@@ -7,7 +7,7 @@
 //   Slopes(x, y, reference)   times the weight, these are one column's gradients for x and for y
 //
 // Step must be symmetric in x and y, and add nothing for two zeros, which pad the rows. Weigh must
-// give a weight of 0 for a gradient and a distance of 0.
+// give a weight of 0 for a gradient and a distance of 0. A NaN coordinate must give NaN.
 #pragma once
 
 #include "core/metric.h"
@@ -194,6 +194,7 @@ struct SquaredEuclidean : Euclidean {
 struct Cosine : Euclidean {
   static constexpr Traits kTraits = {.cost = 1,
                                      .normalises = true,
+                                     .nan_at_infinity = true,
                                      .repair = Repair::kAngle,
                                      .positive_terms = true,
                                      .of_differences = true,

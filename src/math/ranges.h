@@ -37,6 +37,27 @@ CALIPERS_INLINE auto IsTrustedSum(V sum, V least_sum) {
   return And(sum >= least_sum, sum <= Splat<V>(LimitsOf<V>::max()));
 }
 
+// For a metric with positive terms: no pair whose sum is above this, in whatever order it was
+// added, measures as near as `distance`. It allows twice the promised error for Finish, and as much
+// for Step.
+template <class Metric, class V>
+CALIPERS_INLINE V SumBeyond(const Metric& metric, V distance, ScalarOf<V> p,
+                            ScalarOf<V> least_sum) {
+  constexpr ScalarOf<V> kError = sizeof(ScalarOf<V>) == 4 ? 2e-5 : 2e-13;
+  const V beyond = MulAdd(distance, Splat<V>(1 + kError / (p > 0 && p < 1 ? p : 1)),
+                          Splat<V>(LimitsOf<V>::min()));
+  V sum = beyond;
+  if constexpr (Metric::kTraits.norm_degree == 1) {
+    // With a huge p, a power that overflows may be an infinity of either sign.
+    sum = Abs(metric.AddTerm(Splat<V>(0), beyond));
+  } else {
+    // The distance grows with the sum, so any sum that finishes beyond it will do.
+    sum = IfThenElse(metric.Finish(sum) > distance, sum, sum + sum);
+    sum = IfThenElse(metric.Finish(sum) > distance, sum, Splat<V>(LimitsOf<V>::infinity()));
+  }
+  return Max(sum * Splat<V>(1 + kError), Splat<V>(least_sum));
+}
+
 // A distance rounded to 16 bits equals no coordinate's difference, and a large p magnifies its
 // error, so the gradient then measures the pairs again.
 constexpr bool Remeasures(const Pairs& pairs) {

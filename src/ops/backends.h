@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/backend.h"
+#include "core/error.h"
 #include "core/plan.h"
 #include "core/tensor.h"
 
@@ -15,6 +16,7 @@ template <class Job>
 void SetKernel(Plan& plan, const Device& device, KernelMaker<Job> Backend::* make,
                const Context& context, const Job& job) {
   const Backend& backend = BackendFor(device);
+  Require(backend.*make != nullptr, Status::kUnsupported, "this operator does not run on ", device);
   plan.AddKernel(backend.name, (backend.*make)(context, job));
 }
 

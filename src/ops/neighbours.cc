@@ -1,19 +1,10 @@
 #include "ops/neighbours.h"
 
-#include <cstring>
-
-#include "core/error.h"
 #include "math/order.h"
 #include "ops/backends.h"
-#include "ops/pairs.h"
 
 namespace calipers {
 namespace {
-
-void RequireInt64(const Tensor& tensor) {
-  Require(tensor.dtype == DType::kInt64, Status::kBadDType, tensor.name, " is ", tensor.dtype,
-          ", but must be int64");
-}
 
 int64_t CountOf(const Neighbours& neighbours) {
   return neighbours.values.rank() == 0 ? 0 : neighbours.values.shape.FromBack(0);
@@ -32,65 +23,19 @@ void CheckNeighbours(const Neighbours& neighbours, const Tensor& x, const Tensor
   RequireShape(neighbours.indices, expected.shape);
 }
 
-std::optional<MatrixLayout> LayOutLengths(const PairsBuilder& builder, const Tensor* lengths,
-                                          const Tensor& result) {
-  if (lengths == nullptr) return std::nullopt;
-  RequireInt64(*lengths);
-  const Dims batch = result.shape.DropBack(2);
-  bool fits = lengths->rank() <= batch.rank();
-  for (int i = 0; fits && i < lengths->rank(); ++i) {
-    fits = lengths->shape.FromBack(i) == 1 || lengths->shape.FromBack(i) == batch.FromBack(i);
+void SetSearch(Plan& plan, const Context& context, const Search& search, const Neighbours& of_x,
+               const Neighbours* of_y) {
+  const PairsBuilder builder(plan, search.x, search.y, Pairing::kCross, search.metric);
+  NeighbourJob job = LayOutSearch(plan, builder, search, CountOf(of_x));
+  job.of_x = {builder.LayoutOf(of_x.values), builder.LayoutOf(of_x.indices)};
+  if (of_y) job.of_y = {builder.LayoutOf(of_y->values), builder.LayoutOf(of_y->indices)};
+  if (!of_x.values.empty() && search.y.shape.FromBack(1) > 0) {
+    return SetKernel(plan, search.x.device, &Backend::neighbours, context, job);
   }
-  Require(fits, Status::kBadShape, lengths->name, " has shape ", lengths->shape,
-          ", which does not broadcast to the batch shape ", batch);
-  return builder.LayoutOf(*lengths, 0);
-}
-
-template <class Value>
-std::unique_ptr<Kernel> MakeFill(const Plan& plan, const Context& context, const Tensor& out,
-                                 DType dtype, Value value) {
-  const Tensor number{};
-  ElementwiseJob job;
-  job.operation = Operation::kCast;
-  job.result = out.dtype;
-  job.device = out.device;
-  job.input_count = 1;
-  job.operands[0].dtype = dtype;
-  job.operands[0].place = ElementwiseOperand::kByValue;
-  std::memcpy(job.operands[0].value.data(), &value, sizeof value);
-  job.operands[1].dtype = out.dtype;
-  job.operands[1].place = plan.PlaceOf(out);
-  ArrangeDimensions(std::array{&number, &out}.data(), job);
-  return BackendFor(out.device).elementwise(context, job);
-}
-
-// Points that face an empty set lack their neighbour.
-void MarkMissing(Plan& plan, const Context& context, const Neighbours& out, const Traits& traits) {
-  const char* const backend = BackendFor(out.values.device).name;
-  plan.AddKernel(backend, MakeFill(plan, context, out.values, DType::kFloat32,
-                                   math::Farthest<float>(traits.largest_first)));
-  plan.AddKernel(backend, MakeFill(plan, context, out.indices, DType::kInt64, int64_t{-1}));
-}
-
-void SetSearch(Plan& plan, const Context& context, const PaddedSets& sets, const Metric& metric,
-               bool exclude_self, const Neighbours& of_x, const Neighbours* of_y) {
-  const PairsBuilder builder(plan, sets.x, sets.y, Pairing::kCross, metric);
-  const auto layout = [&](const Neighbours& neighbours) {
-    return NeighbourLayout{builder.LayoutOf(neighbours.values),
-                           builder.LayoutOf(neighbours.indices)};
-  };
-  const NeighbourJob job = {builder.pairs(),
-                            CountOf(of_x),
-                            exclude_self,
-                            LayOutLengths(builder, sets.x_lengths, of_x.values),
-                            LayOutLengths(builder, sets.y_lengths, of_x.values),
-                            layout(of_x),
-                            of_y ? std::optional(layout(*of_y)) : std::nullopt};
-  if (!of_x.values.empty() && sets.y.shape.FromBack(1) > 0) {
-    return SetKernel(plan, sets.x.device, &Backend::neighbours, context, job);
-  }
-  const Neighbours* const lonely = of_x.values.empty() ? of_y : &of_x;
-  if (lonely && !lonely->values.empty()) MarkMissing(plan, context, *lonely, job.pairs.traits);
+  // Points that face an empty set lack their neighbour.
+  const Neighbours& lonely = of_y && of_x.values.empty() ? *of_y : of_x;
+  AddFill(plan, context, lonely.values, math::Farthest<float>(job.pairs.traits.largest_first));
+  AddFill(plan, context, lonely.indices, -1);
 }
 
 }  // namespace
@@ -103,30 +48,26 @@ Tensor InferKnn(const Tensor& x, const Tensor& y, int64_t k) {
   return NeighboursOf(x, y, k);
 }
 
-Plan PlanKnn(const Context& context, const PaddedSets& sets, const Metric& metric,
-             bool exclude_self, const Neighbours& out) {
+Plan PlanKnn(const Context& context, const Search& search, bool bound, const Neighbours& out) {
+  const auto& [x, y, x_lengths, y_lengths, metric, exclude_self, self_offset, mask, index] = search;
   const int64_t k = CountOf(out);
-  CheckNeighbours(out, sets.x, InferKnn(sets.x, sets.y, k));
-  if (exclude_self) {
-    const int64_t n = sets.y.shape.FromBack(1);
-    Require(sets.x.shape.FromBack(1) == n, Status::kBadShape,
-            "exclude_self needs sets of one size, but x has ", sets.x.shape.FromBack(1),
-            " points and y has ", n);
-    Require(k < n || k == 0, Status::kBadValue, "k is ", k, ", but each point has only ", n - 1,
-            " others");
-  }
-  Plan plan({&sets.x, &sets.y, sets.x_lengths, sets.y_lengths}, {&out.values, &out.indices});
-  SetSearch(plan, context, sets, metric, exclude_self, out, nullptr);
+  CheckNeighbours(out, x, InferKnn(x, y, k));
+  const int64_t n = y.shape.FromBack(1);
+  Require(!exclude_self || k < n || k == 0, Status::kBadValue, "k is ", k,
+          ", but each point has only ", n - 1, " others");
+  Plan plan = bound ? Plan({&x, &y, x_lengths, y_lengths, mask, index}, {&out.values, &out.indices})
+                    : Plan({&x, &y, x_lengths, y_lengths}, {&out.values, &out.indices});
+  SetSearch(plan, context, search, out, nullptr);
   return plan;
 }
 
-Plan PlanChamfer(const Context& context, const PaddedSets& sets, const Metric& metric,
-                 const Neighbours& of_x, const Neighbours& of_y) {
-  CheckNeighbours(of_x, sets.x, NeighboursOf(sets.x, sets.y, 1));
-  CheckNeighbours(of_y, sets.y, NeighboursOf(sets.y, sets.x, 1));
-  Plan plan({&sets.x, &sets.y, sets.x_lengths, sets.y_lengths},
+Plan PlanChamfer(const Context& context, const Search& search, const Neighbours& of_x,
+                 const Neighbours& of_y) {
+  CheckNeighbours(of_x, search.x, NeighboursOf(search.x, search.y, 1));
+  CheckNeighbours(of_y, search.y, NeighboursOf(search.y, search.x, 1));
+  Plan plan({&search.x, &search.y, search.x_lengths, search.y_lengths},
             {&of_x.values, &of_x.indices, &of_y.values, &of_y.indices});
-  SetSearch(plan, context, sets, metric, false, of_x, &of_y);
+  SetSearch(plan, context, search, of_x, &of_y);
   return plan;
 }
 

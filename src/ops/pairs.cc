@@ -27,7 +27,25 @@ Formula ChooseFormula(const Metric& metric, DType dtype) {
   return p >= infinite ? Formula::kChebyshev : Formula::kAnyPower;
 }
 
+void Describe(const Tensor& x, Pairing pairing, const Metric& metric, Pairs& pairs) {
+  pairs.pairing = pairing;
+  pairs.formula = ChooseFormula(metric, x.dtype);
+  pairs.p = metric.kind == Formula::kAnyPower ? metric.p : 2;
+  pairs.traits = math::TraitsOf(pairs.formula, pairs.p);
+  pairs.dtype = x.dtype;
+  pairs.device = x.device;
+  pairs.depth = x.shape.FromBack(0);
+}
+
 }  // namespace
+
+Pairs PairsAmong(const Tensor& points, const Metric& metric) {
+  Pairs pairs;
+  Describe(points, Pairing::kCross, metric, pairs);
+  pairs.x = {{}, points.shape[0], 1, 1, 1, true};
+  pairs.y = {{}, points.shape[0], 1, 1, 1, false};
+  return pairs;
+}
 
 Dims CheckPoints(const Tensor& x, const Tensor& y) {
   for (const Tensor* points : {&x, &y}) {
@@ -49,13 +67,7 @@ void CheckLike(const Tensor& tensor, const Tensor& x, const Tensor& expected) {
 PairsBuilder::PairsBuilder(const Plan& plan, const Tensor& x, const Tensor& y, Pairing pairing,
                            const Metric& metric)
     : plan_(plan) {
-  pairs_.pairing = pairing;
-  pairs_.formula = ChooseFormula(metric, x.dtype);
-  pairs_.p = metric.kind == Formula::kAnyPower ? metric.p : 2;
-  pairs_.traits = math::TraitsOf(pairs_.formula, pairs_.p);
-  pairs_.dtype = x.dtype;
-  pairs_.device = x.device;
-  pairs_.depth = x.shape.FromBack(0);
+  Describe(x, pairing, metric, pairs_);
   int64_t m = x.shape.FromBack(1);
   int64_t n = y.shape.FromBack(1);
 

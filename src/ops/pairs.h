@@ -15,6 +15,9 @@ Dims CheckPoints(const Tensor& x, const Tensor& y);
 // Checks that a tensor of results or gradients has the dtype and shape of `expected`.
 void CheckLike(const Tensor& tensor, const Tensor& x, const Tensor& expected);
 
+// The pairs among the rows of one matrix, with no layouts.
+Pairs PairsAmong(const Tensor& points, const Metric& metric);
+
 class PairsBuilder {
  public:
   // x and y have passed CheckPoints. They, and all tensors to lay out, belong to `plan`.

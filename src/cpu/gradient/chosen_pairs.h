@@ -14,18 +14,23 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 // Calls body(i, rank, j) for each pair that some rows of one batch chose. j is -1 if it is missing.
+// In flat lists a pair's rank is its place among those of all queries.
 template <class Body>
 void ForEachChosenPair(const Pointers& data, const NeighbourBackwardJob& job, int64_t batch,
                        Range rows, const Body& body) {
   const int64_t* const indices = IntegersOf(data, job.pairs, job.indices, batch);
   const int64_t k = job.k, row_stride = job.indices.row_stride, step = job.indices.column_stride;
-  for (int64_t i = rows.begin, taken = 0; i < rows.end; ++i) {
-    for (int64_t rank = 0; rank < k; ++rank) {
+  const int64_t* const offsets =
+      job.lists ? IntegersOf(data, job.pairs, job.lists->offsets, batch) : nullptr;
+  int64_t taken = 0;
+  for (int64_t i = rows.begin; i < rows.end; ++i) {
+    for (int64_t rank = offsets ? offsets[i] : 0, end = offsets ? offsets[i + 1] : k; rank < end;
+         ++rank) {
       body(i, rank, indices[i * row_stride + rank * step]);
       if (++taken % kPairsPerReport == 0) Worked(kPairsPerReport * kWorkPerChosenPair);
     }
   }
-  Worked(kWorkPerChosenPair * k);
+  Worked(kWorkPerChosenPair * (taken % kPairsPerReport) + rows.end - rows.begin);
 }
 
 class ChosenPairs {
@@ -40,9 +45,18 @@ class ChosenPairs {
         rank_bits_(std::bit_width(static_cast<uint64_t>(job.k))),
         row_bits_(std::bit_width(static_cast<uint64_t>(job.pairs.x.rows))),
         starts_(arena.Take<int64_t>(job.pairs.y.point_count() + 2)),
-        entries_(arena.Take<uint64_t>(job.pairs.batches() * job.pairs.x.rows * job.k)) {}
+        entries_(arena.Take<uint64_t>(CountOf(job))) {
+    const int repeat_bits = std::bit_width(static_cast<uint64_t>(job.pairs.y.repeats - 1));
+    Require(rank_bits_ + row_bits_ + repeat_bits + std::countr_zero<unsigned>(kMostBundle) <= 64,
+            Status::kBadShape, CountOf(job), " pairs of ", job.pairs.x.point_count(),
+            " queries are too many for one gradient");
+  }
 
-  // This is a counting sort. An entry's fields fit 64 bits for as many pairs as any memory holds.
+  static int64_t CountOf(const NeighbourBackwardJob& job) {
+    return job.lists ? job.k : job.pairs.batches() * job.pairs.x.rows * job.k;
+  }
+
+  // This is a counting sort.
   void Build(const Pointers& data) const {
     const Pairs& pairs = job_.pairs;
     const auto for_each_entry = [&](const auto& body) {

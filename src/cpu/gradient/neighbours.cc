@@ -3,6 +3,7 @@
 #include "cpu/gradient/chosen_pairs.h"
 #include "cpu/gradient/point_gradients.h"
 #include "cpu/operators.h"
+#include "cpu/pairs/flat_lists.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -19,7 +20,7 @@ class NeighbourGradients {
     driver.Once([&] { CheckIndices(data); });
     std::optional<ChosenPairs> chosen;
     if (job_.grad_y) chosen.emplace(job_, driver.arena());
-    const int64_t count = pairs.batches() * pairs.x.rows * job_.k;
+    const int64_t count = ChosenPairs::CountOf(job_);
     driver.Count(Way::kChosenPairs, count);
 
     const auto load = [&](int64_t tasks) {
@@ -47,6 +48,7 @@ class NeighbourGradients {
  private:
   void CheckIndices(const Pointers& data) const {
     const int64_t n = job_.pairs.y.rows;
+    if (job_.lists) CheckOffsets(data, job_.pairs, *job_.lists);
     for (int64_t batch = 0; batch < (job_.k > 0 ? job_.pairs.batches() : 0); ++batch) {
       ForEachChosenPair(data, job_, batch, {0, job_.pairs.x.rows},
                         [n](int64_t, int64_t, int64_t j) {

@@ -35,6 +35,7 @@ class Driver {
   Driver(const Context& context, const Pointers& data, std::byte* workspace)
       : context_(context), data_(data), arena_(workspace) {}
 
+  bool only_counts() const { return only_counts_; }
   Pointers& data() { return data_; }
   int64_t peak_bytes() const { return std::max(peak_bytes_, arena_.used()); }
 

@@ -144,7 +144,7 @@ class EstimatedTiles final : SumsTaker<T> {
   bool TakeProducts(const Strip<T>& strip, const ProductForm<T>& form) override {
     constexpr Blur<T> kBlur = ProductForm<T>::kBlur;
     if (y_norms_ == nullptr) StartNorms(form.y_norms(), kBlur);
-    T x_norms[kStripRows];
+    T x_norms[kStripRows + kLanes<T>];
     for (int i = 0; i < strip.rows; ++i) x_norms[i] = form.x_norm(strip.row + i);
     if (!AdmitNorms(x_norms, strip.rows)) return false;
     consumer_.AllowForX(strip.row, strip.rows, x_norms, most_y_norm_, kBlur);

@@ -129,6 +129,11 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
     return doubted;
   }
 
+  void SumsBeyond(const T* distances, T* sums) const override {
+    const Tag<T> d;
+    hn::Store(math::SumBeyond(metric_, hn::Load(d, distances), p_, least_sum_), d, sums);
+  }
+
   void Measure(const RowPair<T>& first, PairList list, T* distances) const override {
     const Tag<T> d;
     int64_t unreported = 0;

@@ -45,6 +45,9 @@ class MetricKernels {
   virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
                      int64_t* doubts) const = 0;
 
+  // Turns one aligned vector of distances into their math::SumBeyond, perhaps in place.
+  virtual void SumsBeyond(const T* distances, T* sums) const = 0;
+
   // Gives the distances of pairs that are counted from `first`. Each is right at any magnitude, and
   // depends on its two rows alone.
   virtual void Measure(const RowPair<T>& first, PairList list, T* distances) const = 0;

@@ -10,7 +10,6 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 struct SearchRoute {
-  bool in_boxes = false;
   bool copies_y = false;
   bool swaps = false;
   Tiling tiling{};
@@ -18,23 +17,6 @@ struct SearchRoute {
   // shortlist's cutoff gets sharper the more it has seen.
   int64_t x_span = 0, y_span = 0;
 };
-
-inline bool TakesBoxes(const NeighbourJob& job) {
-  const Pairs& pairs = job.pairs;
-  const int64_t m = pairs.x.rows, n = pairs.y.rows;
-  // A smaller p has a tolerance too wide for the reach of a box.
-  if (pairs.traits.norm_degree == 0 || pairs.p < 0.5) return false;
-  if (pairs.depth == 0 || pairs.depth > kShallowDepth) return false;
-  if (job.k > kMostBoxedNeighbours || std::max(m, n) > kMostCandidates) return false;
-  // Each batch copies its points, however often they repeat one batch or one row of the caller's.
-  const auto held = [](const Side& side) {
-    return side.points.row_stride == 0 ? side.own_batches() : side.point_count();
-  };
-  if (pairs.batches() * (m + n) / kMostCloudCopies > held(pairs.x) + held(pairs.y)) return false;
-  return Takes(Way::kBoxes,
-               m * n >= m * (kPairsPerBoxedQuery + job.k * kPairsPerBoxedNeighbour) +
-                            n * (job.of_y ? kPairsPerBoxedQuery : kPairsPerBoxedPoint));
-}
 
 template <class T>
 Form ChooseSearchForm(const Pairs& pairs, int64_t k) {
@@ -54,13 +36,12 @@ Form ChooseSearchForm(const Pairs& pairs, int64_t k) {
 
 template <class T>
 SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given) {
-  if (TakesBoxes(given)) return {.in_boxes = true};
   SearchRoute route;
   route.copies_y = HasScatteredY(given.pairs) &&
                    Takes(Way::kCopied, given.pairs.x.rows >=
                                            given.pairs.y.rows / given.k / kCopiesPerScatteredRow);
   // The rows of y can search too, as they do for Chamfer, but only for their one nearest point.
-  route.swaps = given.k == 1 && !given.of_y && !given.exclude_self &&
+  route.swaps = given.k == 1 && !given.of_y && !given.exclude_self && !given.mask && !given.index &&
                 Takes(Way::kSwapped, IsTall<T>(given.pairs));
   const Pairs pairs = route.swaps ? given.pairs.Swapped() : given.pairs;
   const bool y_searches = route.swaps || given.of_y;
@@ -93,6 +74,32 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
   route.x_span = std::min(CeilDiv(x_pieces, x_parts), kMostCandidates / tiling.x_rows);
   route.y_span = std::min(CeilDiv(y_pieces, y_parts), kMostCandidates / tiling.y_rows);
   return route;
+}
+
+template <class T>
+SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
+  const Pairs& pairs = job.pairs;
+  SearchRoute route;
+  route.copies_y = HasScatteredY(pairs) && Takes(Way::kCopied, pairs.x.rows > kStripRows);
+  route.tiling = ChooseTiling<T>(pairs, ChooseSearchForm<T>(pairs, 1), false, 1);
+  // Only x is split among the threads, as a list must be sorted as a whole.
+  const int64_t shares =
+      CeilDiv(WorkersFor(context, WorkOf(pairs), context.threads), pairs.batches());
+  const int64_t pieces = RoundUp(CeilDiv(pairs.x.rows, route.tiling.x_rows), shares);
+  route.tiling.x_rows = static_cast<int>(CeilDiv(pairs.x.rows, pieces));
+  return route;
+}
+
+struct SamplingRoute {
+  int64_t parts = 1;  // So many tasks share the rows of each pick.
+};
+
+inline SamplingRoute ChooseSamplingRoute(const Context& context, const FarthestJob& job) {
+  const Pairs& pairs = job.pairs;
+  const double work_of_pick =
+      static_cast<double>(pairs.x.rows) * WorkOfPair(pairs.depth, pairs.traits.cost);
+  const int workers = WorkersFor(context, work_of_pick, context.threads);
+  return {.parts = Takes(Way::kMerged, workers > pairs.batches()) ? std::max(workers, 2) : 1};
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

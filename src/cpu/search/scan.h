@@ -1,7 +1,6 @@
 // The search that meets every pair.
 #pragma once
 
-#include "cpu/search/lengths.h"
 #include "cpu/search/results.h"
 #include "cpu/search/route.h"
 #include "cpu/search/screen.h"
@@ -19,19 +18,20 @@ class Scanner {
         data_(data),
         of_x_(of_x),
         of_y_(of_y),
-        screen_(kernels, job.pairs, tiling_, job.k, job.exclude_self, of_x ? tiling_.x_rows : 0,
+        screen_(kernels, job.pairs, tiling_, job.k, of_x ? tiling_.x_rows : 0,
                 of_y ? static_cast<int>(route.y_span * tiling_.y_rows) : 0, arena) {}
 
   void Run(const Piece& x_span, const Piece& y_span) {
     if (x_span.batch != batch_) StartBatch(x_span.batch);
     if (of_y_) screen_.StartY(y_span, x_span.row);
     // Padding is never searched, and its lists stay empty.
-    const Range candidates = {y_span.row, std::min(y_span.row + y_span.rows, y_length_)};
+    const Range y_rows = {y_span.row, std::min(y_span.row + y_span.rows, candidates_.y_length)};
     const Pieces pieces = {x_span.rows, tiling_.x_rows};
     for (int64_t number = 0; number < pieces.per_batch(); ++number) {
       const Piece x = {batch_, x_span.row + pieces[number].row, pieces[number].rows};
-      screen_.Scan(x, static_cast<int>(std::clamp<int64_t>(x_length_ - x.row, 0, x.rows)),
-                   candidates);
+      screen_.Scan(x,
+                   static_cast<int>(std::clamp<int64_t>(candidates_.x_length - x.row, 0, x.rows)),
+                   y_rows);
       if (of_x_) of_x_->Add(x, screen_.ConcludeX(x.rows));
     }
     if (of_y_) of_y_->Add({batch_, y_span.row, y_span.rows}, screen_.ConcludeY(y_span.rows));
@@ -39,12 +39,9 @@ class Scanner {
 
  private:
   void StartBatch(int64_t batch) {
-    const Pairs& pairs = job_.pairs;
     batch_ = batch;
-    y_length_ = LengthOf(data_, pairs, job_.y_lengths, batch, pairs.y);
-    x_length_ = LengthOf(data_, pairs, job_.x_lengths, batch, pairs.x);
-    screen_.SetPoints(Matrix::Of(data_, pairs, pairs.x.points, batch), x_length_,
-                      Matrix::Of(data_, pairs, pairs.y.points, batch), y_length_);
+    candidates_ = {data_, job_, batch};
+    screen_.SetPoints(candidates_);
   }
 
   const NeighbourJob& job_;
@@ -52,7 +49,8 @@ class Scanner {
   const Pointers& data_;
   Results<T>*of_x_, *of_y_;
   Screen<T> screen_;
-  int64_t batch_ = -1, x_length_ = 0, y_length_ = 0;
+  int64_t batch_ = -1;
+  Candidates candidates_;
 };
 
 template <class T>

@@ -1,6 +1,7 @@
 // Scans blocks of pairs, and offers their keys to the shortlists of either side.
 #pragma once
 
+#include "cpu/search/candidates.h"
 #include "cpu/search/shortlists.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -10,10 +11,9 @@ class Screen {
  public:
   // A side that does not search has no lists.
   Screen(const MetricKernels<T>& kernels, const Pairs& pairs, const Tiling& tiling, int64_t k,
-         bool exclude_self, int x_lists, int y_lists, Arena& arena)
+         int x_lists, int y_lists, Arena& arena)
       : tiling_(tiling),
         k_(k),
-        exclude_self_(exclude_self),
         tiles_(*this, kernels, tiling, pairs, arena),
         hits_(arena.Take<int64_t>(tiling.y_rows + kLanes<T> + kOverrunPadding)),
         y_top_(arena.Take<TopTwo<K>>(y_lists > 0 ? CeilDiv(tiling.y_rows, kLanes<T>) : 0)) {
@@ -21,8 +21,9 @@ class Screen {
     if (y_lists > 0) of_y_.emplace(kernels, pairs, tiling.form, y_lists, k, arena);
   }
 
-  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
-    tiles_.SetPoints(x, m, y, n);
+  void SetPoints(const Candidates& candidates) {
+    candidates_ = candidates;
+    tiles_.SetPoints(candidates.x, candidates.x_length, candidates.y, candidates.y_length);
   }
 
   // The lists of y last through several scans, whose rows of x start at `first_of_x`.
@@ -63,7 +64,8 @@ class Screen {
     HideNonCandidates(strip);
     if (of_y_) return of_x_ ? FollowTopTwo<true, true>(strip) : FollowTopTwo<false, true>(strip);
     if (k_ == 1 && blocks_seen_ < kBlocksWithHits) return FollowTopTwo<true, false>(strip);
-    const bool takes_all = blocks_seen_ == 0 && !exclude_self_ && of_x_->HasRoomFor(block_.y.rows);
+    const bool takes_all = blocks_seen_ == 0 && !candidates_.excludes_self && !candidates_.mask &&
+                           of_x_->HasRoomFor(block_.y.rows);
     for (int i = 0; i < strip.rows; ++i) {
       if (takes_all) {
         of_x_->OfferFirst(strip.row + i, strip[i], block_.y.row, block_.y.rows);
@@ -81,12 +83,6 @@ class Screen {
   static_assert(kWideBlockRowBytes / sizeof(T) <= TopTwo<K>::kPlaces);
   static_assert(kMostBlockRows <= TopTwo<K>::kPlaces);
 
-  // The row of y that is a row's own point, or -1.
-  int OwnPointOf(int row) const {
-    const int64_t own = block_.DiagonalOf(row);
-    return exclude_self_ && own >= 0 && own < block_.y.rows ? static_cast<int>(own) : -1;
-  }
-
   HWY_INLINE void HideNonCandidates(const Strip<T>& strip) const {
     const Tag<T> d;
     const T last = hwy::BitCastScalar<T>(kLastKey<T>);
@@ -98,9 +94,16 @@ class Screen {
                   tail);
       }
     }
-    if (exclude_self_) {
+    if (candidates_.excludes_self) {
       for (int i = 0; i < strip.rows; ++i) {
-        if (const int own = OwnPointOf(strip.row + i); own >= 0) strip[i][own] = last;
+        const int64_t own = candidates_.OwnPointOf(block_.x.row + strip.row + i) - block_.y.row;
+        if (own >= 0 && own < block_.y.rows) strip[i][own] = last;
+      }
+    }
+    if (candidates_.mask) {
+      for (int j = 0; j < block_.y.rows; ++j) {
+        if (!candidates_.IsMasked(block_.y.row + j)) continue;
+        for (int i = 0; i < strip.rows; ++i) strip[i][j] = last;
       }
     }
     if (k_ > 1) return;
@@ -213,19 +216,23 @@ class Screen {
       count += ListBits(bits, first, hits + count);
     }
     // With no cutoff yet, the hidden rows of y are among them.
-    if (cutoffs[row] == kLastKey<T>)
-      count = std::remove(hits, hits + y_rows, OwnPointOf(row)) - hits;
+    if (cutoffs[row] == kLastKey<T>) {
+      const auto hidden = [&](int64_t j) {
+        return !candidates_.Admit(block_.x.row + row, block_.y.row + j);
+      };
+      count = std::remove_if(hits, hits + y_rows, hidden) - hits;
+    }
     of_x_->Offer(row, values, block_.y.row, std::span(hits, count));
   }
 
   const Tiling& tiling_;
   int64_t k_;
-  bool exclude_self_;
   EstimatedTiles<T, Screen> tiles_;
   std::optional<Shortlists<T>> of_x_, of_y_;
   int64_t* hits_;
   TopTwo<K>* y_top_;
 
+  Candidates candidates_;
   Block block_{};
   int first_y_list_ = 0;
   int64_t blocks_seen_ = 0;

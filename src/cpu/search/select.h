@@ -21,6 +21,11 @@ HWY_INLINE Key<T> OrderOf(T distance, bool largest_first) {
 }
 
 template <class T>
+HWY_INLINE Vec<T> DistanceOf(Vec<Key<T>> order, bool largest_first) {
+  return math::Remoteness(math::FromOrderedBits<Vec<T>>(order), largest_first);
+}
+
+template <class T>
 HWY_INLINE Vec<Key<T>> LoadKeys(const T* values) {
   return hn::BitCast(Tag<Key<T>>(), hn::Load(Tag<T>(), values));
 }

@@ -25,21 +25,7 @@ inline constexpr int kBlocksWithHits = 8;
 // A Chamfer task keeps the shortlists of so many rows of y, in 1 MB.
 inline constexpr int64_t kMostListsOfY = 4096;
 
-// ---- The search of point clouds in boxes ----
-
-// It costs as much as a scan does on so many pairs.
-inline constexpr int kPairsPerBoxedQuery = 760;
-inline constexpr int kPairsPerBoxedNeighbour = 40;
-inline constexpr int kPairsPerBoxedPoint = 120;
-// A group has this many queries for the square root of their number.
-inline constexpr double kGroupPerRoot = 1.6;
-inline constexpr int kLeastGroup = 6 * kStripRows;
-// Its first margin is this share of the side of a cube that holds so many more points than wanted.
-inline constexpr double kMarginShare = 0.55;
-inline constexpr int kSpareNeighbours = 2;
-// These bound its memory.
-inline constexpr int64_t kMostSelected = 8192;
-inline constexpr int64_t kMostBoxedNeighbours = 128;
-inline constexpr int kMostCloudCopies = 4;
+// A radius search sorts about this many hits at a time.
+inline constexpr int64_t kLoggedHits = 1 << 17;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

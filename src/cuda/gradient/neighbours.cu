@@ -188,6 +188,7 @@ void EnqueueGradients(Queue queue, const NeighbourBackwardJob& job, const Route&
 }  // namespace
 
 Launches PlanNeighboursBackward(const NeighbourBackwardJob& job) {
+  Require(!job.lists, Status::kUnsupported, "this operator does not run on ", job.pairs.device);
   return [job, route = ChooseRoute(job)](Queue queue, const Pointers& data) {
     InAccumulatorOf(job.pairs, [&]<class T>(T) { EnqueueGradients<T>(queue, job, route, data); });
   };

@@ -10,23 +10,6 @@ namespace calipers::cuda {
 // and the screen finishes each sum, which is right for any metric.
 constexpr bool ScreensSums(Traits traits) { return traits.positive_terms && !traits.largest_first; }
 
-// No pair whose sum is above this has a smaller distance.
-template <class T, class Metric>
-__device__ __forceinline__ T SumBeyond(const Metric& metric, T distance, T p) {
-  if constexpr (Metric::kTraits.norm_degree == 1 && Metric::kTraits.repair != Repair::kNever) {
-    // This allows twice the promised error for Finish, and then as much for Step.
-    constexpr T kError = sizeof(T) == 4 ? 2e-5 : 2e-13;
-    const T beyond = distance * (1 + kError / math::Min(p, T{1}));
-    // With a huge p, a power that overflows may be an infinity of either sign.
-    return math::Abs(metric.Step(T{0}, beyond, T{0})) * (1 + kError);
-  } else {
-    // The distance grows with the sum, so any sum that reaches it will do.
-    T sum = distance;
-    while (metric.Finish(sum) < distance && !math::IsInf(sum)) sum *= 2;
-    return sum;
-  }
-}
-
 // Gives the cutoff of a list that ends at `distance`, which is NaN while the list is not full.
 template <class T>
 __device__ T CutoffOf(const JobMetric<T>& job_metric, T distance) {
@@ -34,8 +17,10 @@ __device__ T CutoffOf(const JobMetric<T>& job_metric, T distance) {
     if constexpr (ScreensSums(Metric::kTraits)) {
       if (distance == 0) return -1;
       if (!(distance > 0) || math::IsInf(distance)) return std::numeric_limits<T>::infinity();
-      return math::Max(SumBeyond(metric, distance, static_cast<T>(job_metric.p())),
-                       job_metric.least_sum());
+      // Later candidates lose their ties, so a sum that is its own distance needs no margin.
+      if (Metric::kTraits.repair == Repair::kNever && metric.Finish(distance) == distance)
+        return distance;
+      return math::SumBeyond(metric, distance, job_metric.p(), job_metric.least_sum());
     } else {
       constexpr bool kLargestFirst = Metric::kTraits.largest_first;
       return math::Remoteness(distance, kLargestFirst);

@@ -113,7 +113,7 @@ struct Search {
     const bool largest_first = sets.pairs.traits.largest_first;
 #pragma unroll 1
     for (int y_row = Lane(); y_row < kTile; y_row += kWarpSize) {
-      bool passes = y_row < y_rows && !(exclude_self && j + y_row == i);
+      bool passes = y_row < y_rows && j + y_row != self_offset + i;
       VisitScreen(sets, [&](const auto& is_beyond) { passes &= !is_beyond(sums[y_row], cutoff); });
       if (__ballot_sync(kWholeWarp, passes) == 0) continue;
       Candidate<T> offered = Candidate<T>::None();
@@ -131,7 +131,7 @@ struct Search {
   Integers x_lengths, y_lengths;
   Lists<T> lists;
   int64_t rows_per_part;
-  bool exclude_self;
+  int64_t self_offset;  // It is very negative if a point may find itself.
   Loop loop{sets};
 };
 
@@ -215,7 +215,7 @@ void EnqueueSearch(Queue queue, const NeighbourJob& job, const Route& route,
 
   Launch(queue, CountQueryTiles(pairs) * route.parts,
          Search<T>{sets, lengths(job.x_lengths), lengths(job.y_lengths), lists, route.rows_per_part,
-                   job.exclude_self});
+                   job.exclude_self ? job.self_offset : -kMaxSize});
   queue.Count(Way::kDirect, pairs.count());
   for (MergeLists<T> merge = {lists, 1}; merge.step < route.parts; merge.step *= merge.kGroup) {
     LaunchEach(queue, queries * merge.groups(), merge, BitsFor(kWarpSize, kWarpSize));
@@ -229,6 +229,7 @@ void EnqueueSearch(Queue queue, const NeighbourJob& job, const Route& route,
 }  // namespace
 
 Launches PlanNeighbours(const NeighbourJob& job) {
+  Require(!job.mask, Status::kUnsupported, "a search on a GPU takes no mask");
   const Route of_x = ChooseRoute(job);
   const Route of_y = ChooseRoute(job.Swapped());
   return [job, of_x, of_y](Queue queue, const Pointers& data) {

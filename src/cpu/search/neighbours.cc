@@ -1,7 +1,7 @@
 // knn and Chamfer.
 
 #include "cpu/operators.h"
-#include "cpu/search/boxes.h"
+#include "cpu/search/index.h"
 #include "cpu/search/scan.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -19,11 +19,7 @@ class Search {
   }
 
   void Run(Driver& driver) const {
-    driver.Once([&] {
-      CheckLengths(driver.data(), job_.pairs, job_.x_lengths, job_.pairs.x);
-      CheckLengths(driver.data(), job_.pairs, job_.y_lengths, job_.pairs.y);
-    });
-    if (route_.in_boxes) return SearchInBoxes(driver, job_, *kernels_);
+    driver.Once([&] { CheckSearch(driver.data(), job_); });
     if (copy_) copy_->Run(driver);
     if (route_.swaps) driver.Count(Way::kSwapped, job_.pairs.count());
     SearchByScan(driver, job_, route_, *kernels_);
