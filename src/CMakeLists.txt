@@ -70,7 +70,8 @@ set(kernel_sources
     cpu/search/farthest_points.cc
     cpu/search/index.cc
     cpu/search/neighbours.cc
-    cpu/search/radius.cc)
+    cpu/search/radius.cc
+    cpu/search/tree/builder.cc)
 
 # Compiles the kernels into namespace calipers::cpu::<name>. Call it from the oldest instruction set
 # to the newest: of an inline function from a shared header the linker keeps the first copy, which

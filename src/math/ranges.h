@@ -37,15 +37,29 @@ CALIPERS_INLINE auto IsTrustedSum(V sum, V least_sum) {
   return And(sum >= least_sum, sum <= Splat<V>(LimitsOf<V>::max()));
 }
 
+// How much larger than it is a distance and then its sum could be, as factors.
+template <class T>
+struct Margins {
+  explicit Margins(const Pairs& pairs) : least_sum(LeastSum<T>(pairs)) {
+    constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
+    constexpr T kTwiceTheTolerance = sizeof(T) == 4 ? 2e-5 : 2e-13;
+    // A few plain terms and a correctly rounded Finish stay far below the promised error. That
+    // matters where all points lie at much the same distance.
+    const bool plain = pairs.traits.cost == 1 && pairs.traits.norm_degree > 0 && pairs.depth <= 16;
+    distance =
+        1 + (plain ? kEpsilon
+                   : kTwiceTheTolerance / static_cast<T>(pairs.p > 0 && pairs.p < 1 ? pairs.p : 1));
+    sum = 1 + (plain ? static_cast<T>(pairs.depth + 2) * kEpsilon : kTwiceTheTolerance);
+  }
+
+  T distance, sum, least_sum;
+};
+
 // For a metric with positive terms: no pair whose sum is above this, in whatever order it was
-// added, measures as near as `distance`. It allows twice the promised error for Finish, and as much
-// for Step.
+// added, measures as near as `distance`.
 template <class Metric, class V>
-CALIPERS_INLINE V SumBeyond(const Metric& metric, V distance, ScalarOf<V> p,
-                            ScalarOf<V> least_sum) {
-  constexpr ScalarOf<V> kError = sizeof(ScalarOf<V>) == 4 ? 2e-5 : 2e-13;
-  const V beyond = MulAdd(distance, Splat<V>(1 + kError / (p > 0 && p < 1 ? p : 1)),
-                          Splat<V>(LimitsOf<V>::min()));
+CALIPERS_INLINE V SumBeyond(const Metric& metric, V distance, const Margins<ScalarOf<V>>& margins) {
+  const V beyond = MulAdd(distance, Splat<V>(margins.distance), Splat<V>(LimitsOf<V>::min()));
   V sum = beyond;
   if constexpr (Metric::kTraits.norm_degree == 1) {
     // With a huge p, a power that overflows may be an infinity of either sign.
@@ -55,7 +69,7 @@ CALIPERS_INLINE V SumBeyond(const Metric& metric, V distance, ScalarOf<V> p,
     sum = IfThenElse(metric.Finish(sum) > distance, sum, sum + sum);
     sum = IfThenElse(metric.Finish(sum) > distance, sum, Splat<V>(LimitsOf<V>::infinity()));
   }
-  return Max(sum * Splat<V>(1 + kError), Splat<V>(least_sum));
+  return Max(sum * Splat<V>(margins.sum), Splat<V>(margins.least_sum));
 }
 
 // A distance rounded to 16 bits equals no coordinate's difference, and a large p magnifies its

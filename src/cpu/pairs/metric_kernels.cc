@@ -57,6 +57,22 @@ class KernelsOfTerms : public MetricKernels<T> {
     }
   }
 
+  int ScreenPacket(const Columns<T>& packet, const Columns<T>& points, int count, const T* cutoffs,
+                   int* listed, T* sums) const final {
+    if constexpr (kIsNorm)
+      return CALIPERS_ISA::ScreenPacket(terms_, packet, points, count, cutoffs, listed, sums);
+    return 0;
+  }
+
+  void SumPackets(const Columns<T>& points, int count, const Columns<T>& point,
+                  T* sums) const final {
+    if constexpr (kIsNorm) CALIPERS_ISA::SumPackets(terms_, points, count, point, sums);
+  }
+
+  void SumToBoxes(const Columns<T>& packet, const T* boxes, T* sums) const final {
+    if constexpr (kIsNorm) CALIPERS_ISA::SumToBoxes(terms_, packet, boxes, sums);
+  }
+
   void Backpropagate(const GradientTask<T>& task) const final {
     if (task.grad_y == nullptr) return BackpropagateTile<Gradients::kOfX>(terms_, task);
     BackpropagateTile<Gradients::kOfBoth>(terms_, task);
@@ -90,6 +106,8 @@ class KernelsOfTerms : public MetricKernels<T> {
   }
 
  protected:
+  static constexpr bool kIsNorm = Terms::kTraits.norm_degree > 0;
+
   Terms terms_;
 };
 
@@ -100,7 +118,11 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
 
  public:
   KernelsOf(const Metric& metric, const Pairs& pairs)
-      : Base(metric), metric_(metric), p_(pairs.p), least_sum_(math::LeastSum<T>(pairs)) {}
+      : Base(metric),
+        metric_(metric),
+        p_(pairs.p),
+        least_sum_(math::LeastSum<T>(pairs)),
+        margins_(pairs) {}
 
   // Single pairs are not packed, so rows that packing would normalise must be measured carefully.
   void SumPairs(const RowPair<T>& first, int x_rows, int y_rows, T* sums,
@@ -131,7 +153,7 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
 
   void SumsBeyond(const T* distances, T* sums) const override {
     const Tag<T> d;
-    hn::Store(math::SumBeyond(metric_, hn::Load(d, distances), p_, least_sum_), d, sums);
+    hn::Store(math::SumBeyond(metric_, hn::Load(d, distances), margins_), d, sums);
   }
 
   void Measure(const RowPair<T>& first, PairList list, T* distances) const override {
@@ -186,6 +208,7 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
   Metric metric_;
   double p_;
   T least_sum_;
+  math::Margins<T> margins_;
 };
 
 }  // namespace

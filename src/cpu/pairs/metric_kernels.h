@@ -7,6 +7,7 @@
 
 #include "cpu/pairs/micro/batches.h"
 #include "cpu/pairs/micro/gradients.h"
+#include "cpu/pairs/micro/packets.h"
 #include "cpu/pairs/micro/strips.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -39,6 +40,13 @@ class MetricKernels {
   // Sums the leading rows of first.x against those of first.y. `sums` has room for whole vectors.
   virtual void SumPairs(const RowPair<T>& first, int x_rows, int y_rows, T* sums,
                         int64_t sums_stride) const = 0;
+
+  // These three are for norms, and are explained in micro/packets.h.
+  virtual int ScreenPacket(const Columns<T>& packet, const Columns<T>& points, int count,
+                           const T* cutoffs, int* listed, T* sums) const = 0;
+  virtual void SumPackets(const Columns<T>& points, int count, const Columns<T>& point,
+                          T* sums) const = 0;
+  virtual void SumToBoxes(const Columns<T>& packet, const T* boxes, T* sums) const = 0;
 
   // Turns sums into distances, perhaps in place. A sum that may have left the range, and a NaN, are
   // in doubt: their places go to `doubts` by ListBits, and their number is returned.

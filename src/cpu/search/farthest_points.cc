@@ -3,6 +3,7 @@
 #include "cpu/operators.h"
 #include "cpu/search/plain_sampler.h"
 #include "cpu/search/route.h"
+#include "cpu/search/tree/sampler.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -27,18 +28,24 @@ class FarthestPoints {
       }
     });
     if (route_.parts > 1) return SampleTogether(driver);
-    driver.Run(
-        {WorkOfPick() * static_cast<double>(pairs.batches() * job_.k), pairs.batches()},
-        [&](Arena& arena) {
-          return std::pair(PlainSampler<T>(pairs, *kernels_, arena), TakeGaps(arena));
-        },
-        [&](auto& worker, int64_t batch) {
-          SampleAlone(data, batch, worker.first, worker.second);
-        });
+    const auto make = [&](Arena& arena) {
+      Samplers samplers = {{pairs, *kernels_, arena}, TakeGaps(arena), {}};
+      if (route_.in_tree) samplers.in_tree.emplace(pairs, *kernels_, arena);
+      return samplers;
+    };
+    driver.Run({WorkOfPick() * static_cast<double>(pairs.batches() * job_.k), pairs.batches()},
+               make,
+               [&](Samplers& samplers, int64_t batch) { SampleAlone(data, batch, samplers); });
   }
 
  private:
   using Leader = typename PlainSampler<T>::Leader;
+
+  struct Samplers {
+    PlainSampler<T> plain;
+    Key<T>* gaps;
+    std::optional<TreeSampler<T>> in_tree;
+  };
 
   int64_t LengthAt(const Pointers& data, int64_t batch) const {
     return LengthOf(data, job_.pairs, job_.lengths, batch, job_.pairs.x);
@@ -65,10 +72,15 @@ class FarthestPoints {
     }
   }
 
-  void SampleAlone(const Pointers& data, int64_t batch, const PlainSampler<T>& sampler,
-                   Key<T>* gaps) const {
-    Sample(data, batch, gaps, [&](const Matrix& points, int64_t length, int64_t pick) {
-      return sampler.Meet(points, pick, {0, length}, gaps).row;
+  void SampleAlone(const Pointers& data, int64_t batch, Samplers& samplers) const {
+    if (samplers.in_tree &&
+        samplers.in_tree->Sample(Matrix::Of(data, job_.pairs, job_.pairs.x.points, batch),
+                                 LengthAt(data, batch), job_.start, job_.k,
+                                 Picks(data, job_, batch))) {
+      return;
+    }
+    Sample(data, batch, samplers.gaps, [&](const Matrix& points, int64_t length, int64_t pick) {
+      return samplers.plain.Meet(points, pick, {0, length}, samplers.gaps).row;
     });
   }
 

@@ -3,6 +3,7 @@
 #include "cpu/operators.h"
 #include "cpu/search/index.h"
 #include "cpu/search/scan.h"
+#include "cpu/search/tree/nearest.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -20,6 +21,7 @@ class Search {
 
   void Run(Driver& driver) const {
     driver.Once([&] { CheckSearch(driver.data(), job_); });
+    if (route_.in_tree) return SearchNearestInTree(driver, job_, *kernels_);
     if (copy_) copy_->Run(driver);
     if (route_.swaps) driver.Count(Way::kSwapped, job_.pairs.count());
     SearchByScan(driver, job_, route_, *kernels_);

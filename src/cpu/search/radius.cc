@@ -3,6 +3,7 @@
 #include "cpu/operators.h"
 #include "cpu/search/index.h"
 #include "cpu/search/radius_scan.h"
+#include "cpu/search/tree/within.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -22,7 +23,11 @@ class RadiusSearch {
     driver.Once([&] { CheckSearch(driver.data(), job_); });
     RadiusLists<T> lists(job_, driver);
     if (copy_) copy_->Run(driver);
-    SearchRadiusByScan(driver, lists, radius_, route_, *kernels_);
+    if (route_.in_tree) {
+      SearchRadiusInTree(driver, lists, radius_, *kernels_);
+    } else {
+      SearchRadiusByScan(driver, lists, radius_, route_, *kernels_);
+    }
     lists.Finish(driver);
   }
 

@@ -24,21 +24,23 @@ class ListWriter {
         k_(k) {}
 
   HWY_INLINE void Write(int64_t row, int64_t rows, Nearest<T> found) const {
-    if (rows * k_ == 1 && distances_.Holds<T>()) {
-      distances_.As<T>()[row * distances_.row_stride] = found.distances[0];
-    } else {
-      CopyBlock(Matrix::Of(found.distances, k_), distances_.From(row), rows, k_);
-    }
+    CopyBlock(Matrix::Of(found.distances, k_), distances_.From(row), rows, k_);
     for (int64_t i = 0; i < rows; ++i) {
       for (int64_t j = 0; j < k_; ++j) IndexAt(row + i, j) = found.indices[i * k_ + j];
     }
   }
 
-  // This is for a metric whose farthest distance is infinity.
-  void WriteMissing(int64_t row) const {
-    T infinity = std::numeric_limits<T>::infinity();
-    CopyBlock(Matrix::Repeating(&infinity), distances_.From(row), 1, k_);
-    for (int64_t j = 0; j < k_; ++j) IndexAt(row, j) = -1;
+  // One row of the outputs, if it can be written in place.
+  std::optional<Nearest<T>> PlainListOf(int64_t row) const {
+    if (!distances_.Holds<T>() || column_stride_ != 1) return std::nullopt;
+    return Nearest<T>{distances_.As<T>() + row * distances_.row_stride, &IndexAt(row, 0)};
+  }
+
+  void Prefetch(int64_t row) const {
+    const int64_t ranks = std::min<int64_t>(k_, 32);
+    PrefetchBlock(distances_.From(row), 1, ranks);
+    for (int64_t rank = 0; rank < ranks; rank += kCacheLine / sizeof(int64_t))
+      __builtin_prefetch(&IndexAt(row, rank), 1, 2);
   }
 
  private:

@@ -5,11 +5,13 @@
 #include "cpu/pairs/integer_form.h"
 #include "cpu/pairs/plain_copy.h"
 #include "cpu/pairs/tiling.h"
+#include "cpu/search/tree/cost.h"
 #include "cpu/search/tuning.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
 struct SearchRoute {
+  bool in_tree = false;
   bool copies_y = false;
   bool swaps = false;
   Tiling tiling{};
@@ -36,6 +38,7 @@ Form ChooseSearchForm(const Pairs& pairs, int64_t k) {
 
 template <class T>
 SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given) {
+  if (TakesTree<T>(given)) return {.in_tree = true};
   SearchRoute route;
   route.copies_y = HasScatteredY(given.pairs) &&
                    Takes(Way::kCopied, given.pairs.x.rows >=
@@ -78,6 +81,7 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
 
 template <class T>
 SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
+  if (TakesTree<T>(job)) return {.in_tree = true};
   const Pairs& pairs = job.pairs;
   SearchRoute route;
   route.copies_y = HasScatteredY(pairs) && Takes(Way::kCopied, pairs.x.rows > kStripRows);
@@ -91,11 +95,13 @@ SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
 }
 
 struct SamplingRoute {
+  bool in_tree = false;
   int64_t parts = 1;  // So many tasks share the rows of each pick.
 };
 
 inline SamplingRoute ChooseSamplingRoute(const Context& context, const FarthestJob& job) {
   const Pairs& pairs = job.pairs;
+  if (AllowsTree(pairs) && Takes(Way::kTree, SamplingInTreePays(job))) return {.in_tree = true};
   const double work_of_pick =
       static_cast<double>(pairs.x.rows) * WorkOfPair(pairs.depth, pairs.traits.cost);
   const int workers = WorkersFor(context, work_of_pick, context.threads);

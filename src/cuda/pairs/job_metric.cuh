@@ -13,13 +13,13 @@ class JobMetric {
   explicit JobMetric(const Pairs& pairs)
       : formula_(pairs.formula),
         traits_(pairs.traits),
-        least_sum_(math::LeastSum<T>(pairs)),
+        margins_(pairs),
         p_(pairs.p),
         any_power_(std::isinf(p_) || p_ == 0 ? 1 : p_),
         terms_(FormulaOfTerms()) {}
 
   __device__ double p() const { return p_; }
-  __device__ T least_sum() const { return least_sum_; }
+  __device__ const math::Margins<T>& margins() const { return margins_; }
   __device__ const math::AnyPower<T>& any_power() const { return any_power_; }
 
   // Calls visit with the metric's struct.
@@ -44,7 +44,7 @@ class JobMetric {
     if constexpr (Metric::kTraits.repair == Repair::kNever) {
       return true;
     } else {
-      return math::IsTrustedSum<Metric>(sum, least_sum_);
+      return math::IsTrustedSum<Metric>(sum, margins_.least_sum);
     }
   }
 
@@ -103,7 +103,7 @@ class JobMetric {
 
   Formula formula_;
   Traits traits_;
-  T least_sum_;
+  math::Margins<T> margins_;
   double p_;
   math::AnyPower<T> any_power_;
   Formula terms_;

@@ -20,7 +20,7 @@ __device__ T CutoffOf(const JobMetric<T>& job_metric, T distance) {
       // Later candidates lose their ties, so a sum that is its own distance needs no margin.
       if (Metric::kTraits.repair == Repair::kNever && metric.Finish(distance) == distance)
         return distance;
-      return math::SumBeyond(metric, distance, job_metric.p(), job_metric.least_sum());
+      return math::SumBeyond(metric, distance, job_metric.margins());
     } else {
       constexpr bool kLargestFirst = Metric::kTraits.largest_first;
       return math::Remoteness(distance, kLargestFirst);

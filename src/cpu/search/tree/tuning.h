@@ -1,0 +1,27 @@
+// The sizes and thresholds of the tree, measured on the machine of docs/performance.md.
+#pragma once
+
+#include "cpu/pairs/tuning.h"
+
+namespace calipers::cpu::CALIPERS_ISA {
+
+inline constexpr int kMostTreeDepth = 16;
+inline constexpr int64_t kMostTreePoints = 1 << 30;
+
+inline constexpr int kLeastLeaf = 8;
+inline constexpr int kMostLeaf = 32;
+// Sampling updates whole leaves for one point at a time, which repays longer ones.
+inline constexpr int kMostSampledLeaf = 256;
+
+// Below this level splits go to the median, so that no data makes a tree deeper than kMostLevels.
+inline constexpr int kFreeLevels = 64;
+inline constexpr int kMostLevels = kFreeLevels + 30;
+
+// A smaller part of a build is not worth handing to another thread.
+inline constexpr int kLeastSharedPart = 4096;
+// In a larger subtree, queries that belong to the other child visit their own first.
+inline constexpr int kMostJointPoints = 256;
+
+inline constexpr double kWorkPerTreePoint = 1000;
+
+}  // namespace calipers::cpu::CALIPERS_ISA
