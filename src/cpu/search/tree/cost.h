@@ -9,7 +9,7 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 template <class T>
-double WorkOfTreeQuery(const NeighbourJob& job) {
+double WorkOfTreeQuery(const NeighbourJob&) {
   return 3000;
 }
 

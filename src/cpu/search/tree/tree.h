@@ -23,6 +23,14 @@ struct Subtree {
   uint32_t begin, end, link;
 };
 
+// One point of a tree, as it is offered to some lanes of a packet of queries.
+template <class T>
+struct PacketHit {
+  Vec<T> distances;
+  hwy::MakeSigned<T> row;
+  hn::Mask<Tag<T>> lanes;
+};
+
 template <class T>
 class Tree {
  public:

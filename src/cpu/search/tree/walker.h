@@ -4,7 +4,7 @@
 // What they find goes to a Collector, which has
 //
 //   Bounds()                         for each lane, the farthest distance that it could still take
-//   Offer(distances, row, lanes)     offers one point to some lanes, and says whether any took it
+//   Take(count, hit_at)              is offered the PacketHits hit_at(0) on, and says whether it took any
 //   full()                           whether the walk may stop
 #pragma once
 
@@ -78,23 +78,26 @@ class Walker {
       while (!hn::AllFalse(d, active) && !subtree.is_leaf()) {
         HWY_ALIGN T sums[2 * kLanes<T>];
         kernels_.SumToBoxes(packet(), tree_.BoxesAt(subtree.link), sums);
-        const Lanes right_is_nearer =
-            hn::And(active, hn::Load(d, sums + kLanes<T>) < hn::Load(d, sums));
-        const int first = 2 * hn::CountTrue(d, right_is_nearer) > hn::CountTrue(d, active);
-        const Vec<T> near = hn::Load(d, sums + first * kLanes<T>),
-                     far = hn::Load(d, sums + (1 - first) * kLanes<T>);
-        const Lanes wants_far = hn::And(active, far <= cutoffs);
-        active = hn::And(active, near <= cutoffs);
-        if (subtree.count() > kMostJointPoints) {
+        const Vec<T> left = hn::Load(d, sums), right = hn::Load(d, sums + kLanes<T>);
+        const auto descend = [&](int side, Vec<T> near, Vec<T> far) __attribute__((always_inline)) {
+          const Lanes wants_far = hn::And(active, far <= cutoffs);
+          active = hn::And(active, near <= cutoffs);
           // Until a query has seen its own side, its cutoff would drag the others through this one.
           const Lanes later = hn::And(active, far < near);
-          *top = {only(later, near), tree_.ChildOf(subtree, first)};
-          top += !hn::AllFalse(d, later);
-          active = hn::AndNot(later, active);
+          if (subtree.count() > kMostJointPoints && !hn::AllFalse(d, later)) {
+            *top++ = {only(later, near), tree_.ChildOf(subtree, side)};
+            active = hn::AndNot(later, active);
+          }
+          *top = {only(wants_far, far), tree_.ChildOf(subtree, 1 - side)};
+          top += !hn::AllFalse(d, wants_far);
+          subtree = tree_.ChildOf(subtree, side);
+        };
+        // Successive packets take much the same path, so a branch lets the next node start early.
+        if (2 * hn::CountTrue(d, hn::And(active, right < left)) > hn::CountTrue(d, active)) {
+          descend(1, right, left);
+        } else {
+          descend(0, left, right);
         }
-        *top = {only(wants_far, far), tree_.ChildOf(subtree, 1 - first)};
-        top += !hn::AllFalse(d, wants_far);
-        subtree = tree_.ChildOf(subtree, first);
       }
       if (hn::AllFalse(d, active)) continue;
       hn::Store(only(active, cutoffs), d, cutoffs_);
@@ -139,24 +142,22 @@ class Walker {
     const bool coincident = leaf.link == kCoincidentLink;
     const Columns<T> points = tree_.columns().From(leaf.begin);
     int listed[kMostLeaf + 4];
-    const int hits = kernels_.ScreenPacket(packet(), points, coincident ? 1 : leaf.count(),
+    int hits = kernels_.ScreenPacket(packet(), points, coincident ? 1 : leaf.count(),
                                            cutoffs_, listed, distances_);
+    if (candidates_.mask && !coincident) hits = DropMasked(leaf, listed, hits);
     if (hits == 0) return false;
     const int doubts =
         kernels_.Finish(distances_, hits * kLanes<T>, trust_zero_, distances_, doubts_);
     if (HWY_UNLIKELY(doubts > 0)) Repair(points, listed, doubts);
 
     const Vec<Row> own_points = hn::LoadU(rows, own_points_);
-    const auto offer = [&](int hit, Row row) __attribute__((always_inline)) {
+    const auto hit_of = [&, distances = distances_](int hit, Row row) __attribute__((always_inline)) {
       const Lanes others = hn::And(active, hn::RebindMask(d, own_points != hn::Set(rows, row)));
-      return collector.Offer(hn::Load(d, distances_ + hit * kLanes<T>), row, others);
+      return PacketHit<T>{hn::Load(d, distances + hit * kLanes<T>), row, others};
     };
     if (!coincident) {
-      for (int hit = 0; hit < hits; ++hit) {
-        const Row row = tree_.RowAt(leaf.begin + listed[hit]);
-        if (!candidates_.IsMasked(row)) offer(hit, row);
-      }
-      return true;
+      const Tree<T> tree = tree_;
+      return collector.Take(hits, [&](int hit) { return hit_of(hit, tree.RowAt(leaf.begin + listed[hit])); });
     }
     // Equal points come in the order of their rows, so a lane that refuses one refuses all later
     // ones. Only a query's own point is refused for another reason, and a lane has just one of
@@ -169,9 +170,20 @@ class Walker {
       const Row row = tree_.RowAt(position);
       if (candidates_.IsMasked(row)) continue;
       ++offered;
-      refusals = offer(0, row) && !collector.full() ? 0 : refusals + 1;
+      refusals = collector.Take(1, [&](int /*hit*/) { return hit_of(0, row); }) && !collector.full() ? 0 : refusals + 1;
     }
     return true;
+  }
+
+  int DropMasked(const Subtree& leaf, int* listed, int hits) const {
+    const Tag<T> d;
+    int kept = 0;
+    for (int hit = 0; hit < hits; ++hit) {
+      listed[kept] = listed[hit];
+      hn::Store(hn::Load(d, distances_ + hit * kLanes<T>), d, distances_ + kept * kLanes<T>);
+      kept += !candidates_.IsMasked(tree_.RowAt(leaf.begin + listed[hit]));
+    }
+    return kept;
   }
 
   HWY_NOINLINE void Repair(const Columns<T>& points, const int* listed, int doubts) const {

@@ -42,8 +42,14 @@ class WithinInTree {
   // These three make it the walker's collector.
   Vec<T> Bounds() const { return DistanceOf<T>(hn::Load(Tag<Key<T>>(), log_.bounds()), false); }
   bool full() const { return log_.full(); }
-  HWY_INLINE bool Offer(Vec<T> distances, int64_t row, hn::Mask<Tag<T>> lanes) {
-    return log_.AddToLanes(math::OrderedBits(distances), row, hn::RebindMask(Tag<Key<T>>(), lanes));
+  template <class HitAt>
+  HWY_INLINE bool Take(int count, const HitAt& hit_at) {
+    bool taken = false;
+    for (int hit = 0; hit < count; ++hit) {
+      const auto [distances, row, lanes] = hit_at(hit);
+      taken |= log_.AddToLanes(math::OrderedBits(distances), row, hn::RebindMask(Tag<Key<T>>(), lanes));
+    }
+    return taken;
   }
 
   Walker<T> walker;
