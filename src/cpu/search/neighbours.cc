@@ -21,7 +21,7 @@ class Search {
 
   void Run(Driver& driver) const {
     driver.Once([&] { CheckSearch(driver.data(), job_); });
-    if (route_.in_tree) return SearchNearestInTree(driver, job_, *kernels_);
+    if (route_.tree) return SearchNearestInTree(driver, job_, *route_.tree, *kernels_);
     if (copy_) copy_->Run(driver);
     if (route_.swaps) driver.Count(Way::kSwapped, job_.pairs.count());
     SearchByScan(driver, job_, route_, *kernels_);

@@ -23,8 +23,8 @@ class RadiusSearch {
     driver.Once([&] { CheckSearch(driver.data(), job_); });
     RadiusLists<T> lists(job_, driver);
     if (copy_) copy_->Run(driver);
-    if (route_.in_tree) {
-      SearchRadiusInTree(driver, lists, radius_, *kernels_);
+    if (route_.tree) {
+      SearchRadiusInTree(driver, lists, radius_, route_.tree->of_x, *kernels_);
     } else {
       SearchRadiusByScan(driver, lists, radius_, route_, *kernels_);
     }

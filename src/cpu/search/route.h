@@ -11,7 +11,7 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 struct SearchRoute {
-  bool in_tree = false;
+  std::optional<TreeRoute> tree{};  // If this is set, the rest is not.
   bool copies_y = false;
   bool swaps = false;
   Tiling tiling{};
@@ -38,7 +38,7 @@ Form ChooseSearchForm(const Pairs& pairs, int64_t k) {
 
 template <class T>
 SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given) {
-  if (TakesTree<T>(given)) return {.in_tree = true};
+  if (const auto tree = ChooseTreeRoute<T>(given)) return {.tree = tree};
   SearchRoute route;
   route.copies_y = HasScatteredY(given.pairs) &&
                    Takes(Way::kCopied, given.pairs.x.rows >=
@@ -81,7 +81,7 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
 
 template <class T>
 SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
-  if (TakesTree<T>(job)) return {.in_tree = true};
+  if (const auto tree = ChooseTreeRoute<T>(job)) return {.tree = tree};
   const Pairs& pairs = job.pairs;
   SearchRoute route;
   route.copies_y = HasScatteredY(pairs) && Takes(Way::kCopied, pairs.x.rows > kStripRows);

@@ -190,7 +190,8 @@ bool Survey(const Tree<T>& tree, int64_t first, int64_t count) {
 }  // namespace
 
 template <class T>
-TreePart<T> LoadTree(const Tree<T>& tree, T* spare, const Matrix& points, int64_t rows) {
+TreePart<T> LoadTree(const Tree<T>& tree, T* spare, const Matrix& points, int64_t rows,
+                     int most_leaf) {
   const Tag<T> d;
   const int depth = tree.depth();
   auto& root = tree.root();
@@ -215,7 +216,7 @@ TreePart<T> LoadTree(const Tree<T>& tree, T* spare, const Matrix& points, int64_
   for (int k = 0; k <= depth; ++k) std::fill_n(tree.values() + k * tree.stride() + rows, 16, T{0});
 
   root.first_nan = root.count = static_cast<uint32_t>(rows);
-  TreePart<T> part = {tree, spare, false, 0, root.count, 0, root.box, &root.finite.link};
+  TreePart<T> part = {tree, spare, false, 0, root.count, 0, most_leaf, root.box, &root.finite.link};
   if (!finite) {
     part.end = root.first_nan =
         SeparateRegular(part, [](Vec<T> v) { return hn::Not(hn::IsNaN(v)); });
@@ -228,13 +229,13 @@ TreePart<T> LoadTree(const Tree<T>& tree, T* spare, const Matrix& points, int64_
 }
 
 template <class T>
-bool SplitPart(const TreePart<T>& part, int most_leaf, TreePart<T> (&children)[2]) {
+bool SplitPart(const TreePart<T>& part, TreePart<T> (&children)[2]) {
   const Tag<T> d;
   const int depth = part.tree.depth();
   const int64_t count = part.end - part.begin;
   int axis = 0;
   T widest = 0;
-  if (count > most_leaf) {
+  if (count > part.most_leaf) {
     for (int k = 0; k < depth; ++k) {
       const T width = part.box[depth + k] - part.box[k];
       axis = width > widest ? k : axis;
@@ -242,7 +243,7 @@ bool SplitPart(const TreePart<T>& part, int most_leaf, TreePart<T> (&children)[2
     }
   }
   if (widest == 0) {
-    *part.link = count > most_leaf ? kCoincidentLink : kLeafLink;
+    *part.link = count > part.most_leaf ? kCoincidentLink : kLeafLink;
     Settle(part);
     return false;
   }
@@ -259,6 +260,7 @@ bool SplitPart(const TreePart<T>& part, int most_leaf, TreePart<T> (&children)[2
     cut = CutAtRank(values, count, rank, too_deep, TargetOf(part));
 
   const uint32_t link = *part.link = part.begin + static_cast<uint32_t>(cut.lefts);
+  part.tree.AxisAt(link) = axis;
   T* const boxes = part.tree.BoxesAt(link);
   const Vec<T> pivot = hn::Set(d, cut.pivot);
   Partition(part, cut.lefts, boxes, [&](int64_t i, auto real) {
@@ -278,6 +280,7 @@ bool SplitPart(const TreePart<T>& part, int most_leaf, TreePart<T> (&children)[2
                       side == 0 ? part.begin : link,
                       side == 0 ? link : part.end,
                       part.level + 1,
+                      part.most_leaf,
                       boxes + 2 * side * depth,
                       part.tree.LinksAt(link) + side};
   }
@@ -285,17 +288,17 @@ bool SplitPart(const TreePart<T>& part, int most_leaf, TreePart<T> (&children)[2
 }
 
 template <class T>
-void BuildPart(const TreePart<T>& part, int most_leaf) {
+void BuildPart(const TreePart<T>& part) {
   TreePart<T> children[2];
-  if (!SplitPart(part, most_leaf, children)) return;
-  for (const TreePart<T>& child : children) BuildPart(child, most_leaf);
+  if (!SplitPart(part, children)) return;
+  for (const TreePart<T>& child : children) BuildPart(child);
 }
 
-template TreePart<float> LoadTree(const Tree<float>&, float*, const Matrix&, int64_t);
-template TreePart<double> LoadTree(const Tree<double>&, double*, const Matrix&, int64_t);
-template bool SplitPart(const TreePart<float>&, int, TreePart<float> (&)[2]);
-template bool SplitPart(const TreePart<double>&, int, TreePart<double> (&)[2]);
-template void BuildPart(const TreePart<float>&, int);
-template void BuildPart(const TreePart<double>&, int);
+template TreePart<float> LoadTree(const Tree<float>&, float*, const Matrix&, int64_t, int);
+template TreePart<double> LoadTree(const Tree<double>&, double*, const Matrix&, int64_t, int);
+template bool SplitPart(const TreePart<float>&, TreePart<float> (&)[2]);
+template bool SplitPart(const TreePart<double>&, TreePart<double> (&)[2]);
+template void BuildPart(const TreePart<float>&);
+template void BuildPart(const TreePart<double>&);
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -14,21 +14,22 @@ struct TreePart {
   T* spare;  // The points move between the tree's columns and these, which are as large.
   bool in_spare;
   uint32_t begin, end;
-  int level;
+  int level, most_leaf;
   const T* box;
   uint32_t* link;  // The subtree's link goes here.
 };
 
 // Copies the caller's points into a tree, and gives the part that the finite ones form.
 template <class T>
-TreePart<T> LoadTree(const Tree<T>& tree, T* spare, const Matrix& points, int64_t rows);
+TreePart<T> LoadTree(const Tree<T>& tree, T* spare, const Matrix& points, int64_t rows,
+                     int most_leaf);
 
 // Splits a part and returns true, or makes it a leaf.
 template <class T>
-bool SplitPart(const TreePart<T>& part, int most_leaf, TreePart<T> (&children)[2]);
+bool SplitPart(const TreePart<T>& part, TreePart<T> (&children)[2]);
 
 // Builds a whole subtree on this thread.
 template <class T>
-void BuildPart(const TreePart<T>& part, int most_leaf);
+void BuildPart(const TreePart<T>& part);
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,5 +1,4 @@
-// Whether a search is cheaper in a tree than by a scan. The estimates are for evenly spread points,
-// which are the worst for a tree.
+// Whether a search is cheaper in a tree than by a scan.
 #pragma once
 
 #include "core/neighbour_job.h"
@@ -8,19 +7,25 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-template <class T>
-double WorkOfTreeQuery(const NeighbourJob&) {
-  return 3000;
-}
+// How one side's queries go through the other's tree.
+struct TreeWalk {
+  bool in_packets;
+  double work_of_query;
+};
 
-// An index of few columns holds a tree.
+struct TreeRoute {
+  TreeWalk of_x, of_y;
+};
+
 inline bool IndexHoldsTree(const Pairs& pairs) { return AllowsTree(pairs) && pairs.depth <= 8; }
 
 template <class T>
-bool TakesTree(const NeighbourJob& job) {
+std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job) {
   const Pairs& pairs = job.pairs;
-  if (!AllowsTree(pairs) || (job.index && !IndexHoldsTree(pairs))) return false;
-  return Takes(Way::kTree, true);
+  if (!AllowsTree(pairs) || (job.index && !IndexHoldsTree(pairs)) || !Takes(Way::kTree, true))
+    return std::nullopt;
+  const TreeWalk walk = {Takes(Way::kPackets, true), 3000};
+  return TreeRoute{walk, walk};
 }
 
 inline bool SamplingInTreePays(const FarthestJob& job) { return job.k > 8; }

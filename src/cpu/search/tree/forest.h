@@ -49,9 +49,11 @@ class Forest {
   }
   void ShareTreesOf(const Forest& other) { memory_ = other.memory_; }
 
+  int most_leaf = kMostLeaf;
+
   TreePart<T> Load(int64_t tree, std::byte* spares) const {
     return LoadTree(At(tree), reinterpret_cast<T*>(spares + tree * BytesOfSpare()), PointsOf(tree),
-                    RowsOf(tree));
+                    RowsOf(tree), most_leaf);
   }
 
  private:
@@ -92,13 +94,13 @@ void BuildForests(Driver& driver, std::span<const Forest<T>* const> forests) {
 
   const auto build = [&](TreePart<T> part) {
     for (TreePart<T> children[2]; part.end - part.begin >= 2 * kLeastSharedPart;) {
-      if (!SplitPart(part, kMostLeaf, children)) return;
+      if (!SplitPart(part, children)) return;
       const int larger = children[1].end - children[1].begin > children[0].end - children[0].begin;
       part = children[1 - larger];
       const std::lock_guard lock(mutex);
       waiting[waiting_count++] = children[larger];
     }
-    BuildPart(part, kMostLeaf);
+    BuildPart(part);
   };
   driver.Run(
       {kWorkPerTreePoint * static_cast<double>(points), trees + points / kLeastSharedPart},

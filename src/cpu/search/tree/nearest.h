@@ -2,31 +2,33 @@
 #pragma once
 
 #include "cpu/search/results.h"
+#include "cpu/search/tree/lone_list.h"
 #include "cpu/search/tree/packet_lists.h"
 #include "cpu/search/tree/queries.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-template <class T>
+template <class T, class Walker, class Lists>
 class NearestInTree {
  public:
   NearestInTree(const NeighbourJob& job, const MetricKernels<T>& kernels, const Pointers& data,
                 Arena& arena)
-      : walker(job.pairs, job.k, kernels, arena),
+      : walker(job, kernels, arena),
         job_(job),
         data_(data),
         lists_(job.k, arena),
         found_{arena.Take<T>(job.k), arena.Take<int64_t>(job.k)} {}
 
-  void SearchPacket(const Tree<T>& queries, int64_t first, int count) {
-    const ListWriter<T> writer(data_, job_.pairs, *job_.of_x, batch, job_.k);
+  void StartBatch(int64_t batch) { writer_.emplace(data_, job_.pairs, *job_.of_x, batch, job_.k); }
+
+  void Search(int64_t first, int count) {
     // The queries' rows are scattered, so their lists are asked for before the walk.
-    for (int lane = 0; lane < count; ++lane) writer.Prefetch(queries.RowAt(first + lane));
+    for (int lane = 0; lane < count; ++lane) writer_->Prefetch(walker.RowOfQuery(first + lane));
     lists_.Reset();
-    walker.Walk(hn::FirstN(Tag<T>(), count), lists_);
+    walker.Walk(first, {0, count}, lists_);
     for (int lane = 0; lane < count; ++lane) {
-      const int64_t row = queries.RowAt(first + lane);
-      const Nearest<T> list = writer.PlainListOf(row).value_or(found_);
+      const int64_t row = walker.RowOfQuery(first + lane);
+      const Nearest<T> list = writer_->PlainListOf(row).value_or(found_);
       int64_t found = lists_.Read(lane, list.distances, list.indices);
       if (HWY_UNLIKELY(found < job_.k)) {
         walker.ForEachNanPoint(row, [&](int64_t j) {
@@ -34,7 +36,7 @@ class NearestInTree {
         });
         MarkMissing(list, found);
       }
-      if (list.indices == found_.indices) writer.Write(row, 1, list);
+      if (list.indices == found_.indices) writer_->Write(row, 1, list);
     }
   }
 
@@ -43,11 +45,10 @@ class NearestInTree {
     int64_t found = 0;
     for_each([&](T distance, int64_t j) { return Append(found_, found, distance, j); });
     MarkMissing(found_, found);
-    ListWriter<T>(data_, job_.pairs, *job_.of_x, batch, job_.k).Write(row, 1, found_);
+    writer_->Write(row, 1, found_);
   }
 
-  Walker<T> walker;
-  int64_t batch = -1;
+  Walker walker;
 
  private:
   // Returns whether there is room for more.
@@ -63,21 +64,26 @@ class NearestInTree {
 
   const NeighbourJob& job_;
   const Pointers& data_;
-  PacketLists<T> lists_;
+  Lists lists_;
   Nearest<T> found_;
+  std::optional<ListWriter<T>> writer_;
 };
 
 template <class T>
-void SearchNearestInTree(Driver& driver, const NeighbourJob& job, const MetricKernels<T>& kernels) {
+void SearchNearestInTree(Driver& driver, const NeighbourJob& job, const TreeRoute& route,
+                         const MetricKernels<T>& kernels) {
   const Forests<T> forests(driver, job);
-  const auto search = [&](const NeighbourJob& one_way, const Forest<T>& queries,
-                          const Forest<T>& points) {
-    SearchInPackets(driver, one_way, queries, points, kernels, [&](Arena& arena) {
-      return NearestInTree<T>(one_way, kernels, driver.data(), arena);
-    });
+  const auto search = [&](const NeighbourJob& one_way, const TreeWalk& walk,
+                          const Forest<T>& queries, const Forest<T>& points) {
+    if (walk.in_packets) {
+      return WalkQueries<NearestInTree<T, PacketWalker<T>, PacketLists<T>>>(
+          driver, one_way, walk, queries, points, kernels, driver.data());
+    }
+    WalkQueries<NearestInTree<T, LoneWalker<T>, LoneList<T>>>(driver, one_way, walk, queries,
+                                                              points, kernels, driver.data());
   };
-  search(job, forests.x, forests.y);
-  if (job.of_y) search(job.Swapped(), forests.y, forests.x);
+  search(job, route.of_x, forests.x, forests.y);
+  if (job.of_y) search(job.Swapped(), route.of_y, forests.y, forests.x);
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

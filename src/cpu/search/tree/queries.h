@@ -1,5 +1,5 @@
-// Hands the queries of a search to workers, in packets that lie close together. The queries get a
-// tree of their own for that, in whose order they are taken.
+// Hands the queries of a search to workers, so that those which lie close together come together.
+// The queries get a tree of their own for that, in whose order they are taken.
 #pragma once
 
 #include "cpu/pairs/blocks.h"
@@ -7,7 +7,8 @@
 #include "cpu/search/known_answers.h"
 #include "cpu/search/tree/cost.h"
 #include "cpu/search/tree/forest.h"
-#include "cpu/search/tree/walker.h"
+#include "cpu/search/tree/lone_walker.h"
+#include "cpu/search/tree/packet_walker.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -22,6 +23,7 @@ struct Forests {
                     : std::nullopt) {
     if (job.index) driver.Count(Way::kIndex, job.pairs.count());
     const bool repeats = !driver.only_counts() && x.Repeats(y);
+    if (!job.of_y) x.most_leaf = kMostQueryLeaf;
     if (repeats) x.ShareTreesOf(y);
     // The larger tree starts first, as its first splits cannot be shared.
     const Forest<T>* wanted[2] = {&y, &x};
@@ -34,48 +36,56 @@ struct Forests {
   Forest<T> x, y;
 };
 
-// make(arena) builds a searcher. That has a `walker`, the `batch` that it is in, and
+// Searcher(job, kernels, extras..., arena) has a `walker`, and
 //
-//   SearchPacket(queries, first, count)   for finite queries, which the walker has loaded
-//   ListKnown(row, known, for_each)       where for_each(take) is as ForEachKnownNeighbour
-template <class T, class Make>
-void SearchInPackets(Driver& driver, const NeighbourJob& job, const Forest<T>& queries,
-                     const Forest<T>& points, const MetricKernels<T>& kernels, const Make& make) {
+//   StartBatch(batch)
+//   Search(first, count)              takes as many finite queries as its walker does, by their
+//   positions ListKnown(row, known, for_each)   takes any other, where for_each(take) is as
+//   ForEachKnownNeighbour
+template <class Searcher, class T, class... Extras>
+void WalkQueries(Driver& driver, const NeighbourJob& job, const TreeWalk& walk,
+                 const Forest<T>& queries, const Forest<T>& points, const MetricKernels<T>& kernels,
+                 Extras&... extras) {
+  struct Worker {
+    Searcher searcher;
+    int64_t batch = -1;
+  };
+  constexpr int kQueries = decltype(Searcher::walker)::kQueries;
   const Pairs& pairs = job.pairs;
-  const double work = WorkOfTreeQuery<T>(job);
-  const auto packets =
-      static_cast<int64_t>(std::clamp(kWorkPerBlock / work / kLanes<T>, 1.0, 64.0));
-  const Pieces pieces = {pairs.x.rows, packets * kLanes<T>};
-  driver.Run({work * static_cast<double>(pairs.batches() * pairs.x.rows),
-              pairs.batches() * pieces.per_batch()},
-             make, [&](auto& searcher, int64_t task) {
-               const auto [batch, begin, count] = pieces[task];
-               const Tree<T> tree = queries.OfBatch(batch);
-               const Candidates candidates(driver.data(), job, batch);
-               if (std::exchange(searcher.batch, batch) != batch)
-                 searcher.walker.SetTrees(tree, points.OfBatch(batch), candidates);
-               const auto& root = tree.root();
-               const int64_t end = begin + count,
-                             finite_end = std::clamp<int64_t>(root.finite.end, begin, end);
-               for (int64_t first = begin; first < finite_end; first += kLanes<T>) {
-                 const auto lanes =
-                     static_cast<int>(std::min<int64_t>(finite_end - first, kLanes<T>));
-                 searcher.walker.LoadPacket(first, lanes);
-                 searcher.SearchPacket(tree, first, lanes);
-               }
-               for (int64_t position = finite_end; position < end; ++position) {
-                 const bool padding = position >= root.count;
-                 const int64_t row = padding ? position : tree.RowAt(position);
-                 const T known = position < root.first_nan ? std::numeric_limits<T>::infinity()
-                                                           : std::numeric_limits<T>::quiet_NaN();
-                 searcher.ListKnown(row, known, [&](const auto& take) {
-                   if (!padding)
-                     ForEachKnownNeighbour(kernels, searcher.walker.origin(), candidates, row,
-                                           known, take);
-                 });
-                 Count(Way::kKnown, padding ? 0 : candidates.y_length);
-               }
-             });
+  const auto walks =
+      static_cast<int64_t>(std::max(kWorkPerBlock / walk.work_of_query / kQueries, 1.0));
+  const Pieces pieces = {pairs.x.rows, walks * kQueries};
+  const auto run = [&](Worker& worker, int64_t task) {
+    Searcher& searcher = worker.searcher;
+    const auto [batch, begin, count] = pieces[task];
+    const Tree<T> tree = queries.OfBatch(batch);
+    const Candidates candidates(driver.data(), job, batch);
+    if (std::exchange(worker.batch, batch) != batch) {
+      searcher.walker.SetTrees(tree, points.OfBatch(batch), candidates);
+      searcher.StartBatch(batch);
+    }
+    const auto& root = tree.root();
+    const int64_t end = begin + count,
+                  finite_end = std::clamp<int64_t>(root.finite.end, begin, end);
+    for (int64_t first = begin; first < finite_end; first += kQueries) {
+      searcher.Search(first, static_cast<int>(std::min<int64_t>(finite_end - first, kQueries)));
+    }
+    for (int64_t position = finite_end; position < end; ++position) {
+      const bool padding = position >= root.count;
+      const int64_t row = padding ? position : tree.RowAt(position);
+      const T known = position < root.first_nan ? std::numeric_limits<T>::infinity()
+                                                : std::numeric_limits<T>::quiet_NaN();
+      searcher.ListKnown(row, known, [&](const auto& take) {
+        if (!padding)
+          ForEachKnownNeighbour(kernels, searcher.walker.origin(), candidates, row, known, take);
+      });
+      Count(Way::kKnown, padding ? 0 : candidates.y_length);
+    }
+  };
+  driver.Run(
+      {walk.work_of_query * static_cast<double>(pairs.batches() * pairs.x.rows),
+       pairs.batches() * pieces.per_batch()},
+      [&](Arena& arena) { return Worker{Searcher(job, kernels, extras..., arena)}; }, run);
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

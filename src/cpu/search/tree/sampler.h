@@ -26,10 +26,10 @@ class TreeSampler {
   // Returns false, with nothing written, if a point is infinite or the first pick is NaN. No box
   // bounds those.
   bool Sample(const Matrix& points, int64_t rows, int64_t start, int64_t k, const Picks& picks) {
-    const TreePart<T> whole = LoadTree(tree_, spare_, points, rows);
+    const TreePart<T> whole = LoadTree(tree_, spare_, points, rows, kMostSampledLeaf);
     const auto& root = tree_.root();
     if (root.first_nan > whole.end) return false;
-    BuildPart(whole, kMostSampledLeaf);
+    BuildPart(whole);
     Leader next = {};
     while (next.position < whole.end && tree_.RowAt(next.position) != start) ++next.position;
     if (next.position == whole.end) return false;

@@ -71,14 +71,16 @@ class Tree {
   }
 
   // No leaf is smaller than kLeastLeaf, so a link alone gives its node a place, whichever thread
-  // builds it. A node has the links of its two children, and then their boxes.
+  // builds it. A node has the links of its two children, the column that parts them, and their
+  // boxes.
   static int64_t NodeOf(uint32_t link) { return link / kLeastLeaf; }
   uint32_t* LinksAt(uint32_t link) const {
     return reinterpret_cast<uint32_t*>(
         reinterpret_cast<std::byte*>(values() + (depth_ + 1) * stride_) +
         NodeOf(link) * BytesOfNode(depth_));
   }
-  T* BoxesAt(uint32_t link) const { return reinterpret_cast<T*>(LinksAt(link) + 2); }
+  T* BoxesAt(uint32_t link) const { return reinterpret_cast<T*>(LinksAt(link) + 4); }
+  uint32_t& AxisAt(uint32_t link) const { return LinksAt(link)[2]; }
 
   Subtree ChildOf(const Subtree& parent, int side) const {
     return {side == 0 ? parent.begin : parent.link, side == 0 ? parent.link : parent.end,
@@ -91,7 +93,7 @@ class Tree {
   // The padding lets whole vectors be read past the last point, and keeps columns out of one cache
   // set.
   static int64_t StrideFor(int64_t rows) { return RoundUp(rows, 16) + 48; }
-  static int64_t BytesOfNode(int64_t depth) { return 2 * sizeof(uint32_t) + 4 * depth * sizeof(T); }
+  static int64_t BytesOfNode(int64_t depth) { return 4 * sizeof(uint32_t) + 4 * depth * sizeof(T); }
 
   std::byte* memory_ = nullptr;
   int64_t stride_ = 0;

@@ -9,7 +9,9 @@ inline constexpr int kMostTreeDepth = 16;
 inline constexpr int64_t kMostTreePoints = 1 << 30;
 
 inline constexpr int kLeastLeaf = 8;
-inline constexpr int kMostLeaf = 32;
+inline constexpr int kMostLeaf = 48;
+// A tree that only orders queries gives closer packets if it goes on to smaller leaves.
+inline constexpr int kMostQueryLeaf = 20;
 // Sampling updates whole leaves for one point at a time, which repays longer ones.
 inline constexpr int kMostSampledLeaf = 256;
 
@@ -19,8 +21,6 @@ inline constexpr int kMostLevels = kFreeLevels + 30;
 
 // A smaller part of a build is not worth handing to another thread.
 inline constexpr int kLeastSharedPart = 4096;
-// In a larger subtree, queries that belong to the other child visit their own first.
-inline constexpr int kMostJointPoints = 256;
 
 inline constexpr double kWorkPerTreePoint = 1000;
 
