@@ -17,12 +17,12 @@ struct TreeRoute {
   TreeWalk of_x, of_y;
 };
 
-inline bool IndexHoldsTree(const Pairs& pairs) { return AllowsTree(pairs) && pairs.depth <= 8; }
+inline bool IndexHoldsTree(const Pairs& pairs) { return AllowsTree(pairs) && pairs.depth <= 16; }
 
 template <class T>
 std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job) {
   const Pairs& pairs = job.pairs;
-  if (!AllowsTree(pairs) || (job.index && !IndexHoldsTree(pairs)) || !Takes(Way::kTree, true))
+  if (!AllowsTree(pairs) || (job.index && !IndexHoldsTree(pairs)) || !Takes(Way::kTree, false))
     return std::nullopt;
   const TreeWalk walk = {Takes(Way::kPackets, true), 3000};
   return TreeRoute{walk, walk};

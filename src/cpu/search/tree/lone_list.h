@@ -1,5 +1,5 @@
-// The k nearest points so far of one query. A list that fits one vector stays sorted in it. A
-// longer one gathers points as they come, and is cut back to k now and then.
+// The k nearest points so far of one query. It gathers points as they come, and is sorted and cut
+// back to k now and then. A full list that fits one vector takes a few points by insertion.
 #pragma once
 
 #include "cpu/search/select.h"
@@ -20,12 +20,9 @@ class LoneList {
   }
 
   void Reset() {
-    const Tag<K> d;
     count_ = 0;
     limit_ = k_;
     bound_ = std::numeric_limits<T>::infinity();
-    hn::Store(hn::Set(d, KeyOf(bound_)), d, hits_.orders);
-    hn::Store(hn::Set(d, kLastKey<T>), d, hits_.indices);
   }
 
   T Bound() const { return bound_; }
@@ -34,22 +31,8 @@ class LoneList {
   // Distances are not negative, so their own bits keep their order.
   HWY_INLINE bool Take(int count, const T* distances, const typename Tree<T>::Row* rows) {
     const Tag<K> d;
-    if (k_ <= kLanes<K>) {
-      Vec<K> orders = hn::Load(d, hits_.orders), indices = hn::Load(d, hits_.indices);
-      for (int n = 0; n < count; ++n) {
-        const Vec<K> order = hn::Set(d, KeyOf(distances[n])), index = hn::Set(d, rows[n]);
-        const auto later = Precedes(order, index, orders, indices);
-        // The first of the later lanes takes the point, and the others their neighbour's.
-        const auto moved = [&](Vec<K> offered, Vec<K> held) {
-          return hn::IfThenElse(later, hn::Slide1Up(d, hn::IfThenElse(later, held, offered)), held);
-        };
-        const auto first = hn::And(later, hn::FirstN(d, 1));
-        orders = hn::IfThenElse(first, order, moved(order, orders));
-        indices = hn::IfThenElse(first, index, moved(index, indices));
-      }
-      hn::Store(orders, d, hits_.orders);
-      hn::Store(indices, d, hits_.indices);
-      count_ += count;
+    if (fits_vector() && count_ == k_ && count <= kMostInserted) {
+      Insert(count, distances, rows);
     } else {
       for (int n = 0; n < count; n += kLanes<K>) {
         hn::StoreU(hn::BitCast(d, hn::LoadU(Tag<T>(), distances + n)), d,
@@ -60,7 +43,7 @@ class LoneList {
       if ((count_ += count) < limit_) return false;
       SortHits(hits_, count_, k_, scratch_);
       count_ = k_;
-      limit_ = k_ + k_ / 2;
+      if (!fits_vector()) limit_ = k_ + k_ / 2;
     }
     bound_ = hwy::BitCastScalar<T>(hits_.orders[k_ - 1]);
     return true;
@@ -69,7 +52,7 @@ class LoneList {
   // Gives the neighbours, and returns how many there are.
   int64_t Read(int /*lane*/, T* distances, int64_t* indices) const {
     const int64_t count = std::min(count_, k_);
-    if (k_ > kLanes<K> && count_ != k_) SortHits(hits_, count_, count, scratch_);
+    if (count_ != k_) SortHits(hits_, count_, count, scratch_);
     ForEachVector<T>(count, [&](int64_t n, auto lanes) {
       StoreUpTo(hn::BitCast(Tag<T>(), hn::Load(Tag<K>(), hits_.orders + n)), Tag<T>(),
                 distances + n, lanes);
@@ -79,6 +62,27 @@ class LoneList {
   }
 
  private:
+  bool fits_vector() const { return k_ <= kLanes<K>; }
+
+  // The lanes past the k-th hold anything, as points only ever move toward them.
+  HWY_INLINE void Insert(int count, const T* distances, const typename Tree<T>::Row* rows) {
+    const Tag<K> d;
+    Vec<K> orders = hn::Load(d, hits_.orders), indices = hn::Load(d, hits_.indices);
+    for (int n = 0; n < count; ++n) {
+      const Vec<K> order = hn::Set(d, KeyOf(distances[n])), index = hn::Set(d, rows[n]);
+      const auto later = Precedes(order, index, orders, indices);
+      // The first of the later lanes takes the point, and the others their neighbour's.
+      const auto moved = [&](Vec<K> offered, Vec<K> held) {
+        return hn::IfThenElse(later, hn::Slide1Up(d, hn::IfThenElse(later, held, offered)), held);
+      };
+      const auto first = hn::And(later, hn::FirstN(d, 1));
+      orders = hn::IfThenElse(first, order, moved(order, orders));
+      indices = hn::IfThenElse(first, index, moved(index, indices));
+    }
+    hn::Store(orders, d, hits_.orders);
+    hn::Store(indices, d, hits_.indices);
+  }
+
   int64_t k_;
   Hits<K> hits_, scratch_;
   int64_t count_ = 0, limit_ = 0;

@@ -15,6 +15,9 @@ inline constexpr int kMostQueryLeaf = 20;
 // Sampling updates whole leaves for one point at a time, which repays longer ones.
 inline constexpr int kMostSampledLeaf = 256;
 
+// More points than this are sorted into a list sooner than inserted one by one.
+inline constexpr int kMostInserted = 8;
+
 // Below this level splits go to the median, so that no data makes a tree deeper than kMostLevels.
 inline constexpr int kFreeLevels = 64;
 inline constexpr int kMostLevels = kFreeLevels + 30;
