@@ -1,4 +1,5 @@
-#include "distance_reference.h"
+#include "distance_checks.h"
+#include "ways.h"
 
 namespace calipers::test {
 namespace {
@@ -7,58 +8,8 @@ class DistanceBackward : public OnEachInstructionSet {};
 ON_EACH_INSTRUCTION_SET(DistanceBackward);
 
 template <class T>
-Array<T> Like(const Array<T>& points) {
-  return Array<T>({points.size(0), points.size(1)});
-}
-
-template <class T>
 void ExpectExact(const Array<T>& x, const Array<T>& y, double p, const Cloud& grads = {}) {
-  const auto grad = Points<T>(x.size(0), y.size(0), 9, grads);
-  const auto dist = Cdist(x, &y, Minkowski(p));
-  ExactGradient of_x(x.size(0), x.size(1));
-  ExactGradient of_y(y.size(0), y.size(1));
-  for (int64_t i = 0; i < x.size(0); ++i) {
-    for (int64_t j = 0; j < y.size(0); ++j)
-      AddPair(x, i, y, j, grad[i][j], Minkowski(p), of_x, of_y);
-  }
-  for (const auto& [wants_x, wants_y] : {std::pair(true, true), {true, false}, {false, true}}) {
-    const auto grad_x = Like(x);
-    const auto grad_y = Like(y);
-    Compute(calipers_plan_cdist_backward, grad.get(), x.get(), y.get(), Minkowski(p), dist.get(),
-            wants_x ? grad_x.get() : nullptr, wants_y ? grad_y.get() : nullptr);
-    if (wants_x) of_x.ExpectNear(grad_x, p);
-    if (wants_y) of_y.ExpectNear(grad_y, p);
-  }
-}
-
-template <class T>
-Array<T> SelfGradient(const Array<T>& grad, const Array<T>& x, double p) {
-  auto grad_x = Like(x);
-  Compute(calipers_plan_cdist_backward, grad.get(), x.get(), nullptr, Minkowski(p),
-          Cdist<T>(x, nullptr, Minkowski(p)).get(), grad_x.get(), nullptr);
-  return grad_x;
-}
-
-template <class T>
-void ExpectExactAgainstItself(const Array<T>& x, double p) {
-  const int64_t n = x.size(0);
-  const auto grad = Points<T>(n, n, 9);
-  const Array<T> condensed_grad({n * (n - 1) / 2});
-  ExactGradient of_matrix(n, x.size(1));
-  ExactGradient of_condensed(n, x.size(1));
-  auto next = condensed_grad.values().begin();
-  for (int64_t i = 0; i < n; ++i) {
-    for (int64_t j = 0; j < n; ++j) {
-      AddPair(x, i, x, j, grad[i][j], Minkowski(p), of_matrix, of_matrix);
-      if (i < j)
-        AddPair(x, i, x, j, *next++ = grad[i][j], Minkowski(p), of_condensed, of_condensed);
-    }
-  }
-  of_matrix.ExpectNear(SelfGradient(grad, x, p), p);
-  const auto grad_x = Like(x);
-  Compute(calipers_plan_pdist_backward, condensed_grad.get(), x.get(), Minkowski(p),
-          Pdist(x, Minkowski(p)).get(), grad_x.get());
-  of_condensed.ExpectNear(grad_x, p);
+  ExpectExactGradients(x, y, Minkowski(p), grads);
 }
 
 void ExpectExactAtSize(int64_t m, int64_t n, int64_t d, double p, const Cloud& cloud = {}) {
@@ -67,13 +18,14 @@ void ExpectExactAtSize(int64_t m, int64_t n, int64_t d, double p, const Cloud& c
 }
 
 TEST_P(DistanceBackward, EveryKindOfP) {
+  const ExpectedWays ways("column lanes, pair lanes, swapped");
   for (const double p : kEveryKindOfP) {
     ExpectExactAtSize(7, 19, 37, p);
     ExpectExactAtSize(21, 70, 3, p);
     ExpectExactAtSize(9, 30, 2, p, {.whole = true});
     ForBothPrecisions([&]<class T>(T) {
-      ExpectExactAgainstItself(Points<T>(21, 9, 3), p);
-      ExpectExactAgainstItself(Points<T>(40, 2, 3, {.whole = true}), p);
+      ExpectExactGradientsAgainstItself(Points<T>(21, 9, 3), Minkowski(p));
+      ExpectExactGradientsAgainstItself(Points<T>(40, 2, 3, {.whole = true}), Minkowski(p));
     });
   }
 }
@@ -82,8 +34,8 @@ TEST_P(DistanceBackward, SizesAroundEveryTileEdge) {
   for (const int64_t m : {0, 1, 3, 4, 5, 127, 128, 129, 257}) {
     for (const int64_t n : {0, 1, 17, 128, 129, 400}) ExpectExactAtSize(m, n, 3, 2);
     ForBothPrecisions([&]<class T>(T) {
-      ExpectExactAgainstItself(Points<T>(m, 3, 3), 2);
-      ExpectExactAgainstItself(Points<T>(m, 17, 3), 2);
+      ExpectExactGradientsAgainstItself(Points<T>(m, 3, 3), Minkowski(2));
+      ExpectExactGradientsAgainstItself(Points<T>(m, 17, 3), Minkowski(2));
     });
   }
   for (const int64_t d : {0, 1, 2, 4, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 1025}) {
@@ -91,7 +43,7 @@ TEST_P(DistanceBackward, SizesAroundEveryTileEdge) {
     ExpectExactAtSize(130, 133, d % 100, 1);
   }
   ExpectExactAtSize(3, 3, 100000, 2);
-  ExpectExactAgainstItself(Points<float>(700, 2, 3), 2);
+  ExpectExactGradientsAgainstItself(Points<float>(700, 2, 3), Minkowski(2));
 }
 
 TEST_P(DistanceBackward, ManyEqualTermsInOneGradient) {
@@ -121,7 +73,7 @@ TEST_P(DistanceBackward, CoincidentPointsGiveZeroEvenForAnInfiniteGradient) {
   const auto x = Points<float>(5, 3, 1, {.scale = 0, .offset = 2});
   const auto grad = Points<float>(5, 5, 1, {.offset = kInfinity});
   for (const double p : kEveryKindOfP) {
-    const auto grad_x = SelfGradient(grad, x, p);
+    const auto grad_x = SelfGradient(grad, x, Minkowski(p));
     for (const float value : grad_x.values()) ASSERT_EQ(value, 0) << "p = " << p;
   }
 }
@@ -136,7 +88,7 @@ TEST_P(DistanceBackward, SameBitsForEveryThreadCount) {
     const auto dist = Cdist(x, &y, Minkowski(2));
     const auto gradients = [&](int threads) {
       Check(calipers_set_num_threads(threads));
-      std::array results = {Like(x), Like(y), SelfGradient(square_grad, x, 2)};
+      std::array results = {Like(x), Like(y), SelfGradient(square_grad, x, Minkowski(2))};
       Compute(calipers_plan_cdist_backward, grad.get(), x.get(), y.get(), Minkowski(2), dist.get(),
               results[0].get(), results[1].get());
       return results;

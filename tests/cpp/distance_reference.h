@@ -20,7 +20,7 @@ template <class T>
 inline constexpr double kTolerance = sizeof(T) == 4 ? 1e-5 : 1e-13;
 
 inline std::vector<calipers_metric> EveryKindOfMetric() {
-  std::vector metrics = {kSquaredEuclidean, kCosine};
+  std::vector metrics = {kSquaredEuclidean, kCosine, kInnerProduct};
   for (const double p : kEveryKindOfP) metrics.push_back(Minkowski(p));
   return metrics;
 }
@@ -80,11 +80,20 @@ Wide ExactCosineDistance(std::span<T> x, std::span<T> y) {
   return minors / norms / (1 + cosine);
 }
 
+// A distance, with what its promised error depends on.
+struct Exact {
+  Wide value;
+  double p;
+  Wide size = 0;  // If this exceeds the value, the error is relative to it.
+};
+
 template <class T>
-Wide ExactDistance(std::span<T> x, std::span<T> y, calipers_metric metric) {
-  if (metric.kind == CALIPERS_COSINE) return ExactCosineDistance(x, y);
+Exact ExactPair(std::span<T> x, std::span<T> y, calipers_metric metric) {
+  if (metric.kind == CALIPERS_COSINE) return {ExactCosineDistance(x, y), 2};
+  if (metric.kind == CALIPERS_INNER_PRODUCT)
+    return {Dot(x, y), 2, std::sqrt(Dot(x, x) * Dot(y, y))};
   const Wide distance = ExactDistance(x, y, metric.p);
-  return metric.kind == CALIPERS_SQEUCLIDEAN ? distance * distance : distance;
+  return {metric.kind == CALIPERS_SQEUCLIDEAN ? distance * distance : distance, metric.p};
 }
 
 // The derivative of a distance by one coordinate's difference.
@@ -111,8 +120,8 @@ class ExactGradient {
   }
 
   template <class T>
-  void ExpectNear(const Array<T>& got, double p) const {
-    const double tolerance = kTolerance<T> * (p == 0 || std::isinf(p) ? 1 : std::max(p, 1 / p));
+  void ExpectNear(const Array<T>& got, double p, double tolerance = kTolerance<T>) const {
+    tolerance *= (p == 0 || std::isinf(p) ? 1 : std::max(p, 1 / p));
     for (size_t at = 0; at < values_.size(); ++at) {
       ASSERT_LE(std::abs(got.values()[at] - values_[at]), tolerance * scales_[at])
           << "element " << at << " of " << got.size(0) << " x " << columns_ << " at p = " << p;
@@ -141,6 +150,13 @@ void AddPair(const Array<T>& x, int64_t i, const Array<T>& y, int64_t j, T grad,
   if (metric.kind == CALIPERS_COSINE) {
     for (int64_t k = 0; const Wide slope : CosineSlopes(x[i], y[j])) of_x.Add(i, k++, grad, slope);
     for (int64_t k = 0; const Wide slope : CosineSlopes(y[j], x[i])) of_y.Add(j, k++, grad, slope);
+    return;
+  }
+  if (metric.kind == CALIPERS_INNER_PRODUCT) {
+    for (int64_t k = 0; k < x.size(1); ++k) {
+      of_x.Add(i, k, grad, y[j][k]);
+      of_y.Add(j, k, grad, x[i][k]);
+    }
     return;
   }
   const Wide distance = ExactDistance(x[i], y[j], metric.p);
@@ -191,13 +207,14 @@ Array<T> Pdist(const Array<T>& x, calipers_metric metric) {
 }
 
 template <class T>
-testing::AssertionResult KeepsPromise(T got, Wide exact, double p) {
+testing::AssertionResult KeepsPromise(T got, const Exact& promise) {
   using Limits = std::numeric_limits<T>;
+  const auto [exact, p, size] = promise;
   const Wide tolerance = kTolerance<T> / (p > 0 && p < 1 ? p : 1);
-  bool kept = std::abs(got - exact) <= tolerance * std::max<Wide>(exact, Limits::min());
+  bool kept = std::abs(got - exact) <= tolerance * std::max<Wide>({exact, size, Limits::min()});
   if (std::isnan(exact)) kept = std::isnan(got);
-  if (exact == 0) kept = got == 0;
-  if (exact > Limits::max()) kept = std::isinf(got);
+  if (exact == 0 && size == 0) kept = got == 0;
+  if (std::abs(exact) > Limits::max()) kept = std::isinf(got) && (got > 0) == (exact > 0);
   if (kept) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "got " << got << " for " << exact << " at p = " << p;
 }

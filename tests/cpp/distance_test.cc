@@ -1,4 +1,5 @@
-#include "distance_reference.h"
+#include "distance_checks.h"
+#include "ways.h"
 
 namespace calipers::test {
 namespace {
@@ -8,31 +9,7 @@ ON_EACH_INSTRUCTION_SET(Distance);
 
 template <class T>
 void ExpectExact(const Array<T>& x, const Array<T>& y, double p) {
-  const Array<T> out = Cdist(x, &y, Minkowski(p));
-  for (int64_t i = 0; i < x.size(0); ++i) {
-    for (int64_t j = 0; j < y.size(0); ++j) {
-      ASSERT_TRUE(KeepsPromise(out[i][j], ExactDistance(x[i], y[j], p), p))
-          << "pair " << i << ", " << j << " of " << x.size(0) << " x " << y.size(0) << " x "
-          << x.size(1) << " with " << sizeof(T) << "-byte floats";
-    }
-  }
-}
-
-template <class T>
-void ExpectExactAgainstItself(const Array<T>& x, double p) {
-  const int64_t n = x.size(0);
-  const Array<T> matrix = Cdist<T>(x, nullptr, Minkowski(p));
-  const Array<T> condensed = Pdist(x, Minkowski(p));
-  auto next = condensed.values().begin();
-  for (int64_t i = 0; i < n; ++i) {
-    ASSERT_TRUE(KeepsPromise(matrix[i][i], ExactDistance(x[i], x[i], p), p));
-    for (int64_t j = i + 1; j < n; ++j) {
-      const Wide exact = ExactDistance(x[i], x[j], p);
-      ASSERT_TRUE(KeepsPromise(matrix[i][j], exact, p)) << i << ", " << j << " of " << n;
-      ASSERT_TRUE(KeepsPromise(*next++, exact, p)) << i << ", " << j << " of " << n;
-      ASSERT_TRUE(matrix[i][j] == matrix[j][i] || (std::isnan(exact) && std::isnan(matrix[j][i])));
-    }
-  }
+  ExpectExactDistances(x, y, Minkowski(p));
 }
 
 void ExpectExactAtSize(int64_t m, int64_t n, int64_t d, double p, const Cloud& cloud = {}) {
@@ -42,13 +19,21 @@ void ExpectExactAtSize(int64_t m, int64_t n, int64_t d, double p, const Cloud& c
 
 TEST_P(Distance, EveryKindOfPOnEachRoute) {
   for (const double p : kEveryKindOfP) {
-    ExpectExactAtSize(1, 1, 3, p);
-    ExpectExactAtSize(2, 21, 70, p);
+    {
+      const ForcedRoute route("single pairs");
+      ExpectExactAtSize(1, 1, 3, p);
+      ExpectExactAtSize(2, 21, 70, p);
+    }
+    {
+      const ForcedRoute route("direct, swapped");
+      ExpectExactAtSize(83, 2, 3, p);
+    }
+    const ForcedRoute route("direct, mirrored");
     ExpectExactAtSize(13, 83, 5, p);
-    ExpectExactAtSize(83, 2, 3, p);
     ExpectExactAtSize(13, 17, 131, p);
     ExpectExactAtSize(9, 40, 3, p, {.whole = true});
-    ForBothPrecisions([&]<class T>(T) { ExpectExactAgainstItself(Points<T>(41, 13, 3), p); });
+    ForBothPrecisions(
+        [&]<class T>(T) { ExpectExactAgainstItself(Points<T>(41, 13, 3), Minkowski(p)); });
   }
 }
 
@@ -78,7 +63,8 @@ TEST_P(Distance, RowLengthsAroundEveryChunkEdge) {
 TEST_P(Distance, SetAgainstItselfAroundEveryTileEdge) {
   for (const int64_t n : {0, 1, 2, 3, 7, 16, 17, 32, 33, 65, 129, 241, 257, 300}) {
     for (const int64_t d : {3, 20}) {
-      ForBothPrecisions([&]<class T>(T) { ExpectExactAgainstItself(Points<T>(n, d, 4), 2); });
+      ForBothPrecisions(
+          [&]<class T>(T) { ExpectExactAgainstItself(Points<T>(n, d, 4), Minkowski(2)); });
     }
   }
 }
@@ -88,20 +74,23 @@ constexpr int64_t kProductRows = 131;
 constexpr int64_t kProductDepth = 261;
 
 TEST_P(Distance, ProductFormWhateverTheOffsetOrClustering) {
+  const ExpectedWays ways("product, refused, repaired");
   for (const Cloud& cloud : {Cloud{}, Cloud{.offset = 30000}, Cloud{.clusters = 2},
                              Cloud{.clusters = 12}, Cloud{.scale = 0.2, .whole = true}}) {
     ExpectExactAtSize(kProductRows, kProductRows + 9, kProductDepth, 2, cloud);
-    ExpectExactAgainstItself(Points<float>(2 * kProductRows, kProductDepth, 5, cloud), 2);
+    ExpectExactAgainstItself(Points<float>(2 * kProductRows, kProductDepth, 5, cloud),
+                             Minkowski(2));
   }
   ExpectExactAtSize(kProductRows, kProductRows + 1, 801, 2);
 }
 
 TEST_P(Distance, ProductFormWithOneTightRunOfRows) {
+  const ExpectedWays ways("product, refused");
   const auto x = Points<float>(500, kProductDepth, 6);
   for (int64_t i = 401; i < 470; ++i) {
     for (int64_t k = 0; k < kProductDepth; ++k) x[i][k] = x[400][k] + 1e-4F * x[i][k];
   }
-  ExpectExactAgainstItself(x, 2);
+  ExpectExactAgainstItself(x, Minkowski(2));
 }
 
 TEST_P(Distance, ACopyOfTheSetGivesTheSameMatrix) {
@@ -114,6 +103,7 @@ TEST_P(Distance, ACopyOfTheSetGivesTheSameMatrix) {
 }
 
 TEST_P(Distance, NoEarlyOverflowOrUnderflow) {
+  const ExpectedWays ways("refused, repaired");
   ForBothPrecisions([]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     const double tiny = Limits::min();
@@ -137,9 +127,9 @@ TEST_P(Distance, ExtremeP) {
 
 TEST_P(Distance, ManyDuplicatesDoNotHideTinyDistances) {
   const auto x = Points<float>(200, 2, 8, {.scale = 0.3, .whole = true});
-  ExpectExactAgainstItself(x, 2);
+  ExpectExactAgainstItself(x, Minkowski(2));
   std::ranges::fill(x[199], 1e-30F);
-  ExpectExactAgainstItself(x, 2);
+  ExpectExactAgainstItself(x, Minkowski(2));
 }
 
 // Equal terms round the same way again and again, which random ones do not.
@@ -152,7 +142,7 @@ TEST_P(Distance, LongRowsOfEqualTerms) {
       std::ranges::fill(y.values(), T(1.37));
       for (const double p : {0.0, 1.0, 2.0, 3.0}) {
         EXPECT_TRUE(
-            KeepsPromise(Cdist(x, &y, Minkowski(p))[0][0], ExactDistance(x[0], y[0], p), p));
+            KeepsPromise(Cdist(x, &y, Minkowski(p))[0][0], {ExactDistance(x[0], y[0], p), p}));
       }
     }
   });
@@ -172,7 +162,7 @@ TEST_P(Distance, NonFiniteCoordinatesReachTheirOwnPairsOnly) {
       ExpectExact(spoil(Points<T>(4, 1100, 1)), spoil(Points<T>(4, 1100, 2)), p);
     }
     ExpectExact(spoil(Points<T>(25, 1100, 1)), spoil(Points<T>(32, 1100, 2)), 1);
-    ExpectExactAgainstItself(spoil(Points<T>(kProductRows, kProductDepth, 1)), 2);
+    ExpectExactAgainstItself(spoil(Points<T>(kProductRows, kProductDepth, 1)), Minkowski(2));
   });
 }
 

@@ -1,4 +1,5 @@
-#include "distance_reference.h"
+#include "search_checks.h"
+#include "ways.h"
 
 namespace calipers::test {
 namespace {
@@ -6,82 +7,16 @@ namespace {
 class Neighbours : public OnEachInstructionSet {};
 ON_EACH_INSTRUCTION_SET(Neighbours);
 
-template <class T>
-struct Found {
-  Found(int64_t rows, int64_t k) : distances({rows, k}), indices({rows, k}, CALIPERS_INT64) {}
-
-  bool operator==(const Found& other) const {
-    return distances.SameBits(other.distances) && indices.SameBits(other.indices);
-  }
-
-  Array<T> distances;
-  Array<int64_t> indices;
-};
-
-template <class T>
-Found<T> Knn(const Array<T>& x, const Array<T>& y, int64_t k, calipers_metric metric,
-             bool exclude_self = false) {
-  Found<T> found(x.size(0), k);
-  Compute(calipers_plan_knn, x.get(), y.get(), nullptr, nullptr, metric, exclude_self,
-          found.distances.get(), found.indices.get());
-  return found;
-}
-
-// Distances are exact and sorted, ties go by index, and no point that was left out is nearer.
-template <class T>
-void ExpectTrueNeighbours(const Array<T>& x, const Array<T>& y, int64_t k, calipers_metric metric,
-                          bool exclude_self = false) {
-  const Found<T> found = Knn(x, y, k, metric, exclude_self);
-  for (int64_t i = 0; i < x.size(0); ++i) {
-    std::vector<Wide> exact(y.size(0));
-    for (int64_t j = 0; j < y.size(0); ++j) exact[j] = ExactDistance(x[i], y[j], metric);
-    std::vector<Wide> sorted = exact;
-    if (exclude_self) sorted.erase(sorted.begin() + i);
-    std::ranges::sort(sorted,
-                      [](Wide a, Wide b) { return a < b || (std::isnan(b) && !std::isnan(a)); });
-    for (int64_t rank = 0; rank < k; ++rank) {
-      const T distance = found.distances[i][rank];
-      const int64_t j = found.indices[i][rank];
-      ASSERT_TRUE(j >= 0 && j < y.size(0) && !(exclude_self && j == i))
-          << j << " at rank " << rank << " of " << k << ", metric " << metric.kind
-          << ", p = " << metric.p;
-      ASSERT_TRUE(KeepsPromise(distance, exact[j], metric.p));
-      ASSERT_TRUE(KeepsPromise(distance, sorted[rank], metric.p))
-          << "neighbour " << rank << " of " << i;
-      if (rank == 0) continue;
-      const T before = found.distances[i][rank - 1];
-      const bool tie = before == distance || (std::isnan(before) && std::isnan(distance));
-      ASSERT_TRUE(tie ? found.indices[i][rank - 1] < j : before < distance || std::isnan(distance));
-    }
-  }
-}
-
-// With k = n nothing is screened out, so a smaller k must give the start of that result, bit for
-// bit.
-template <class T>
-void ExpectScreeningChangesNothing(const Array<T>& x, const Array<T>& y, calipers_metric metric) {
-  const Found<T> all = Knn(x, y, y.size(0), metric);
-  for (const int64_t k : {1, 2, 7, 40, 100}) {
-    const Found<T> some = Knn(x, y, k, metric);
-    for (int64_t i = 0; i < x.size(0); ++i) {
-      ASSERT_TRUE(std::ranges::equal(some.indices[i], all.indices[i].first(k)))
-          << "row " << i << ", k = " << k << ", metric " << metric.kind << ", p = " << metric.p;
-    }
-  }
-  const Found<T> of_x(x.size(0), 1);
-  const Found<T> of_y(y.size(0), 1);
-  Compute(calipers_plan_chamfer, x.get(), y.get(), nullptr, nullptr, metric, of_x.distances.get(),
-          of_x.indices.get(), of_y.distances.get(), of_y.indices.get());
-  EXPECT_TRUE(of_x == Knn(x, y, 1, metric));
-  EXPECT_TRUE(of_y == Knn(y, x, 1, metric));
-}
-
 TEST_P(Neighbours, EveryMetricOnEachRoute) {
   for (const calipers_metric metric : EveryKindOfMetric()) {
     ForBothPrecisions([&]<class T>(T) {
-      ExpectTrueNeighbours(Points<T>(2, 40, 1), Points<T>(70, 40, 2), 5, metric);
+      {
+        const ForcedRoute route("single pairs, swapped");
+        ExpectTrueNeighbours(Points<T>(2, 40, 1), Points<T>(70, 40, 2), 5, metric);
+        ExpectTrueNeighbours(Points<T>(70, 9, 1), Points<T>(3, 9, 2), 1, metric);
+      }
+      const ForcedRoute route(metric.kind == CALIPERS_INNER_PRODUCT ? "product" : "direct");
       ExpectTrueNeighbours(Points<T>(13, 3, 1), Points<T>(90, 3, 2), 3, metric);
-      ExpectTrueNeighbours(Points<T>(70, 9, 1), Points<T>(3, 9, 2), 1, metric);
       const auto x = Points<T>(30, 2, 1, {.whole = true});
       ExpectTrueNeighbours(x, x, 29, metric, true);
       ExpectTrueNeighbours(x, x, 4, metric, true);
@@ -101,6 +36,7 @@ TEST_P(Neighbours, SizesAroundEveryTileEdge) {
 }
 
 TEST_P(Neighbours, ScreeningChangesNothing) {
+  const ExpectedWays ways("direct, product, refused, " + BestScreen());
   const Cloud awkward[] = {
       {},           {.offset = 30000}, {.clusters = 20}, {.scale = 0.3, .whole = true},
       {.scale = 0}, {.scale = 1e-25},  {.scale = 1e19}};
@@ -122,6 +58,8 @@ TEST_P(Neighbours, ScreeningChangesNothing) {
 
 // Coordinates half a code apart round as far as they can, and all pairs are nearly tied.
 TEST_P(Neighbours, RoundingToIntegersChangesNothing) {
+  if (!HasIntegerForm()) GTEST_SKIP() << "this processor has no integer form";
+  const ForcedRoute route("integer");
   for (const int64_t d : {5, 8, 33, 600}) {
     for (const float nudge : {1e-7F, 1e-5F, 1e-4F}) {
       const auto x = Points<float>(120, d, 1, {.scale = nudge});
@@ -189,23 +127,38 @@ TEST_P(Neighbours, GradientIsThatOfTheChosenPairs) {
   for (const calipers_metric metric : EveryKindOfMetric()) {
     for (const double scale : {1.0, 1e-41}) {
       if (scale != 1 && (metric.p < 1 || metric.kind != CALIPERS_MINKOWSKI)) continue;
-      const auto x = Points<float>(300, 19, 1, {scale});
-      const auto y = Points<float>(4, 19, 2, {scale});
-      const Found<float> found = Knn(x, y, 2, metric);
-      const auto grad = Points<float>(300, 2, 3);
-      ExactGradient of_x(300, 19);
-      ExactGradient of_y(4, 19);
-      for (int64_t i = 0; i < 300; ++i) {
-        for (const int rank : {0, 1})
-          AddPair(x, i, y, found.indices[i][rank], grad[i][rank], metric, of_x, of_y);
-      }
-      const Array<float> grad_x({300, 19});
-      const Array<float> grad_y({4, 19});
-      Compute(calipers_plan_knn_backward, grad.get(), x.get(), y.get(), metric, found.indices.get(),
-              grad_x.get(), grad_y.get());
-      of_x.ExpectNear(grad_x, metric.p);
-      of_y.ExpectNear(grad_y, metric.p);
+      ExpectExactSearchGradients(Points<float>(300, 19, 1, {scale}),
+                                 Points<float>(4, 19, 2, {scale}), 2, metric);
     }
+  }
+}
+
+TEST_P(Neighbours, ChamferWithAnEmptyCloud) {
+  const auto cloud = Points<float>(5, 3, 1), empty = Points<float>(0, 3, 1);
+  for (const calipers_metric metric : {kSquaredEuclidean, kInnerProduct}) {
+    const double farthest = metric.kind == CALIPERS_INNER_PRODUCT ? -kInfinity : kInfinity;
+    for (const auto& found : {Chamfer(cloud, empty, metric)[0], Chamfer(empty, cloud, metric)[1]}) {
+      EXPECT_EQ(std::ranges::count(found.distances.values(), farthest), 5);
+      EXPECT_EQ(std::ranges::count(found.indices.values(), -1), 5);
+      const auto grad_x = Like(cloud);
+      Compute(calipers_plan_knn_backward, Points<float>(5, 1, 2).get(), cloud.get(), empty.get(),
+              metric, found.indices.get(), grad_x.get(), Like(empty).get());
+      EXPECT_EQ(std::ranges::count(grad_x.values(), 0), 15);
+    }
+    Chamfer(empty, empty, metric);
+  }
+}
+
+TEST(NeighbourWorkspace, TheGradientTakesAtMostSixteenBytesForEachChosenPair) {
+  const int64_t n = 100000, k = 10;
+  const calipers_tensor grad = Unbacked(1, n, k), indices = Unbacked(2, n, k, CALIPERS_INT64);
+  const calipers_tensor points = Unbacked(3, n, 64);
+  const calipers_tensor grad_x = Unbacked(4, n, 64), grad_y = Unbacked(5, n, 64);
+  const calipers_context context = {nullptr, nullptr, 8};
+  for (const calipers_metric metric : EveryKindOfMetric()) {
+    const Plan plan(calipers_plan_knn_backward, &context, &grad, &points, &points, metric, &indices,
+                    &grad_x, &grad_y);
+    EXPECT_LE(plan.WorkspaceSize(), 16 * n * k);
   }
 }
 

@@ -43,23 +43,30 @@ class GuardedBuffer {
   std::byte* data_;
 };
 
+inline int64_t ElementsOf(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+inline calipers_tensor ContiguousTensor(void* data, const Shape& shape, calipers_dtype dtype) {
+  calipers_tensor tensor = {data, dtype, {}, static_cast<int32_t>(shape.size()), {}, {}};
+  int64_t stride = 1;
+  for (int i = tensor.rank - 1; i >= 0; --i) {
+    tensor.shape[i] = shape[i];
+    tensor.strides[i] = stride;
+    stride *= shape[i];
+  }
+  return tensor;
+}
+
 // A contiguous tensor in guarded memory. Copies share it.
 template <class T>
 class Array {
  public:
   explicit Array(const Shape& shape,
                  calipers_dtype dtype = sizeof(T) == 4 ? CALIPERS_FLOAT32 : CALIPERS_FLOAT64)
-      : size_(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies())),
+      : size_(ElementsOf(shape)),
         buffer_(size_ * sizeof(T)),
-        tensor_{
-            buffer_.data(), dtype, {CALIPERS_CPU, 0}, static_cast<int32_t>(shape.size()), {}, {}} {
-    int64_t stride = 1;
-    for (int i = tensor_.rank - 1; i >= 0; --i) {
-      tensor_.shape[i] = shape[i];
-      tensor_.strides[i] = stride;
-      stride *= shape[i];
-    }
-  }
+        tensor_(ContiguousTensor(buffer_.data(), shape, dtype)) {}
 
   const calipers_tensor* get() const { return &tensor_; }
   int64_t size(int dimension) const { return tensor_.shape[dimension]; }
