@@ -2,6 +2,7 @@
 // Ctrl-C. Both go through a pointer of the running thread, so any loop can report, however deep.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -83,5 +84,24 @@ inline void Count(Way way, int64_t pairs) { Reporter::OfThisThread().Count(way, 
 // Every loop that can last calls this, with the number of Euclidean terms that would have taken as
 // long. It throws if the run was interrupted.
 inline void Worked(int64_t work) { Reporter::OfThisThread().Worked(work); }
+
+// Calls body(begin, end) for the parts of a plain loop over [0, count), and polls between them.
+template <class Body>
+[[gnu::always_inline]] inline void InParts(int64_t count, const Body& body) {
+  constexpr int64_t kPart = 1 << 12;
+  constexpr int64_t kWorkPerStep = 256;  // A step may be the first to touch its page.
+  for (int64_t begin = 0; begin < count; begin += kPart) {
+    if (begin > 0) [[unlikely]]
+      Worked(kPart * kWorkPerStep);
+    body(begin, std::min(begin + kPart, count));
+  }
+}
+
+// Memory that is touched for the first time can take seconds to fill.
+template <class T>
+void Fill(T* values, int64_t count, std::type_identity_t<T> value) {
+  InParts(count,
+          [&](int64_t begin, int64_t end) { std::fill(values + begin, values + end, value); });
+}
 
 }  // namespace calipers

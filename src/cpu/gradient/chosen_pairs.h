@@ -71,7 +71,7 @@ class ChosenPairs {
             });
       }
     };
-    std::fill_n(starts_, pairs.y.point_count() + 2, 0);
+    Fill(starts_, pairs.y.point_count() + 2, 0);
     for_each_entry([](int64_t* start, uint64_t /*entry*/) { ++start[2]; });
     std::partial_sum(starts_, starts_ + pairs.y.point_count() + 2, starts_);
     for_each_entry([&](int64_t* start, uint64_t entry) { entries_[start[1]++] = entry; });

@@ -40,7 +40,7 @@ class PointGradients {
               nullptr,
               scratch_};
     own_ = Pack(points, rows, packed_points_);
-    std::fill_n(sums_, rows * width_, T{0});
+    Fill(sums_, rows * width_, T{0});
     std::fill_n(added_, rows, 0);
   }
 
@@ -101,7 +101,9 @@ class PointGradients {
       if (packer_.rounds())
         *term++ = {own + width_, other + width_, sums, {weights[n], references[n]}};
     }
-    kernels.BackpropagatePairs({terms_, term}, pairs_.depth);
+    InParts(pairs_.depth, [&](int64_t begin, int64_t end) {
+      kernels.BackpropagatePairs({terms_, term}, {begin, end});
+    });
     Worked(count * (kWorkPerChosenPair + pairs_.depth * pairs_.traits.cost));
   }
 

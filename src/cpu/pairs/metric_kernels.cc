@@ -91,13 +91,14 @@ class KernelsOfTerms : public MetricKernels<T> {
     BackpropagateBatchTile(terms_, points, gradients);
   }
 
-  void BackpropagatePairs(std::span<const PairGradient<T>> pairs, int64_t depth) const final {
+  void BackpropagatePairs(std::span<const PairGradient<T>> pairs, Range columns) const final {
     const Tag<T> d;
     const Terms terms = terms_;
     for (const PairGradient<T> pair : pairs) {
       const Vec<T> weight = hn::Set(d, pair.weight.weight);
       const Vec<T> reference = hn::Set(d, pair.weight.reference);
-      ForEachVector<T>(depth, [&](int64_t k, auto count) {
+      ForEachVector<T>(columns.end - columns.begin, [&](int64_t k, auto count) {
+        k += columns.begin;
         const auto slopes =
             terms.Slopes(LoadUpTo(d, pair.x + k, count), LoadUpTo(d, pair.y + k, count), reference);
         hn::Store(hn::MulAdd(weight, slopes.of_x, hn::Load(d, pair.sums + k)), d, pair.sums + k);

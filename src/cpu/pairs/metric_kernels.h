@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "cpu/pairs/blocks.h"
 #include "cpu/pairs/micro/batches.h"
 #include "cpu/pairs/micro/gradients.h"
 #include "cpu/pairs/micro/packets.h"
@@ -69,7 +70,7 @@ class MetricKernels {
   virtual void BackpropagateInPairLanes(const GradientTask<T>& task) const = 0;
   virtual void BackpropagateBatches(const BatchPoints<T>& points,
                                     const BatchGradients<T>& gradients) const = 0;
-  virtual void BackpropagatePairs(std::span<const PairGradient<T>> pairs, int64_t depth) const = 0;
+  virtual void BackpropagatePairs(std::span<const PairGradient<T>> pairs, Range columns) const = 0;
 
   // Weighs a pair of a p-norm whose distance is out of range, for the slopes of AnyPower.
   static math::PairWeight<T> WeighRescaled(const RowPair<T>& pair, double p, T grad);

@@ -15,6 +15,7 @@ HWY_INLINE void Normalise(const T* values, int64_t depth, Normaliser<T> normalis
   ForEachVector<T>(depth, [&](int64_t k, auto count) {
     StoreUpTo(math::ToUnit(LoadUpTo(d, values + k, count), normaliser, part), d, unit + k, count);
   });
+  if (depth > kWorkPerReport) Worked(depth);
 }
 
 template <class T>
@@ -31,6 +32,7 @@ void ProjectGradient(const Matrix& row, int64_t depth, T* gradient) {
     for (int64_t c = 0; c < count; ++c) {
       gradient[k + c] = math::Projected(gradient[k + c], unit[c], radial, normaliser);
     }
+    if (k > 0) Worked(kPairWork * count);
   }
 }
 

@@ -26,7 +26,10 @@ class ListWriter {
   HWY_INLINE void Write(int64_t row, int64_t rows, Nearest<T> found) const {
     CopyBlock(Matrix::Of(found.distances, k_), distances_.From(row), rows, k_);
     for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < k_; ++j) IndexAt(row + i, j) = found.indices[i * k_ + j];
+      InParts(k_, [&](int64_t begin, int64_t end) {
+        for (int64_t j = begin; j < end; ++j) IndexAt(row + i, j) = found.indices[i * k_ + j];
+      });
+      if (i % kMostBlockRows == kMostBlockRows - 1) Worked(kMostBlockRows * k_ * kPairWork);
     }
   }
 
@@ -70,8 +73,8 @@ class Results {
     merged_ = {driver.arena().Take<T>(size), driver.arena().Take<int64_t>(size)};
     spare_ = {driver.arena().Take<T>(k), driver.arena().Take<int64_t>(k)};
     driver.Once([&] {
-      std::fill_n(merged_.distances, size, math::Farthest<T>(pairs.traits.largest_first));
-      std::fill_n(merged_.indices, size, -1);
+      Fill(merged_.distances, size, math::Farthest<T>(pairs.traits.largest_first));
+      Fill(merged_.indices, size, -1);
     });
     driver.Count(Way::kMerged, pairs.count());
   }
@@ -111,6 +114,7 @@ class Results {
       const int64_t at = takes_found ? a++ : b++;
       best.distances[to] = from.distances[at];
       best.indices[to] = from.indices[at];
+      if (to % kPairsPerReport == 0) Worked(std::min<int64_t>(k_, kPairsPerReport) * kPairWork);
     }
   }
 

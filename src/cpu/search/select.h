@@ -52,6 +52,7 @@ HWY_INLINE Key<T> BoundOfSmallest(const Key<T>* keys, int64_t count, int64_t k) 
   constexpr K kFewOctaves = K{2} << (std::numeric_limits<T>::digits - 1);
   for (K step = std::min<K>((high - low) / 2, kFewOctaves) + 1; low < high;
        step = (high - low + 1) / 2) {
+    if (count > kWorkPerReport) Worked(count);
     const K middle = high - step;
     int64_t within = hn::CountTrue(d, tail <= hn::Set(d, middle));
     for (int64_t i = 0; i < whole; i += kLanes<K>) {
@@ -84,7 +85,9 @@ void RankDistances(const T* distances, int64_t count, bool largest_first, Key<T>
       if (++comparisons % kPairsPerReport == 0) Worked(kPairsPerReport * kWorkPerChosenPair);
       return std::pair(ranks[a], a) < std::pair(ranks[b], b);
     });
-    for (int64_t rank = 0; rank < count; ++rank) ranks[scratch[rank]] = rank;
+    InParts(count, [&](int64_t begin, int64_t end) {
+      for (int64_t rank = begin; rank < end; ++rank) ranks[scratch[rank]] = rank;
+    });
     return;
   }
   using Signed = hwy::MakeSigned<T>;

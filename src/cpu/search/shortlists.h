@@ -135,12 +135,14 @@ class Shortlists {
       const int64_t k = k_;
       T* const distances = nearest_.distances + list * k;
       int64_t* const indices = nearest_.indices + list * k;
-      for (int64_t i = 0; i < count; ++i) {
-        // Those past the k-th land on the next list's first place, which is written later.
-        const int64_t place = std::min<int64_t>(ranks_[i], k);
-        distances[place] = measured_[i];
-        indices[place] = rows_[i];
-      }
+      InParts(count, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          // Those past the k-th land on the next list's first place, which is written later.
+          const int64_t place = std::min<int64_t>(ranks_[i], k);
+          distances[place] = measured_[i];
+          indices[place] = rows_[i];
+        }
+      });
       for (int64_t i = count; i < k; ++i) MarkMissing(list * k + i);
     }
     return nearest_;
