@@ -2,7 +2,6 @@
 
 #include "core/backend.h"
 
-#include "cpu/elementwise/engine.h"
 #include "cpu/operators.h"
 #include "cpu/simd.h"
 

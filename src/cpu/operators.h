@@ -1,10 +1,13 @@
-// The operators on pairs, as the back end lists them.
+// The operators, as the back end lists them.
 #pragma once
 
 #include "core/backend.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
+namespace elementwise {
+std::unique_ptr<Kernel> MakeKernel(const Context&, const ElementwiseJob&);
+}
 std::unique_ptr<Kernel> MakeDistance(const Context&, const DistanceJob&);
 std::unique_ptr<Kernel> MakeDistanceBackward(const Context&, const DistanceBackwardJob&);
 std::unique_ptr<Kernel> MakeNeighbours(const Context&, const NeighbourJob&);

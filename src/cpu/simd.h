@@ -29,6 +29,7 @@ inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<T>()));
 template <class T>
 inline constexpr std::integral_constant<int, kLanes<T>> kFullVector;
 
+inline constexpr int kCacheLine = 64;
 inline constexpr bool kHas32Registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 // Calls body(first, count) for each vector's worth of [0, size). In all but the last call the count

@@ -15,7 +15,7 @@ void OnFloats(const void* a, const void* b, void* out, int64_t size) {
       second = LoadElements<Element, T>(b, i, count);
     }
     const Vec<T> result = math::Evaluate<kOperation>(LoadElements<Element, T>(a, i, count), second);
-    StoreElements(math::Narrow<Element>(result), out, i, count);
+    StoreElements<Element>(result, out, i, count);
   });
 }
 
@@ -27,7 +27,7 @@ void OnIntegers(const void* a, const void* b, void* out, int64_t size) {
   const Divisor shared(math::Splat<V>(*static_cast<const T*>(b)));
   ForEachVector<Widest>(size, [&](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
     const Divisor divisor = kOneDivisor ? shared : Divisor(LoadElements<T, Widest>(b, i, count));
-    StoreElements(divisor.Divide(LoadElements<T, Widest>(a, i, count)), out, i, count);
+    StoreElements<T>(divisor.Divide(LoadElements<T, Widest>(a, i, count)), out, i, count);
   });
 }
 
@@ -44,7 +44,7 @@ void OnComplex(const void* a, const void* b, void* out, int64_t size) {
       return Complex{hn::DupEven(parts), hn::DupOdd(parts)};
     };
     const Complex q = math::ComplexQuotient(load(a), kOneDivisor ? shared : load(b));
-    StoreElements(hn::OddEven(q.imag, q.real), out, i, count);
+    StoreElements<T>(hn::OddEven(q.imag, q.real), out, i, count);
   });
 }
 

@@ -6,8 +6,8 @@
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 
-// The loop on elements of `dtype`. With `one_divisor`, b is a single number of the type that they
-// are computed in.
+// Gives the loop on elements of `dtype`. With `one_divisor`, b is a single number of the type that
+// they are computed in.
 Loop ArithmeticLoop(Operation operation, DType dtype, bool one_divisor);
 
 // Sets the bool at `out` if an integer at `a` is 0.

@@ -14,7 +14,7 @@ template <class From, class To>
 void Convert(const void* from, const void* /*unused*/, void* to, int64_t size) {
   using Widest = WidestOf<From, To>;
   ForEachVector<Widest>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
-    StoreElements(math::Narrow<To>(LoadElements<From, Widest>(from, i, count)), to, i, count);
+    StoreElements<To>(LoadElements<From, Widest>(from, i, count), to, i, count);
   });
 }
 
@@ -24,8 +24,8 @@ void Saturate(const void* from, const void* bounds, void* to, int64_t size) {
   std::memcpy(ends.data(), bounds, sizeof ends);
   ForEachVector<T>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
     const Vec<T> v = LoadElements<T, T>(from, i, count);
-    StoreElements(math::Saturate(v, hn::Set(Tag<T>(), ends[0]), hn::Set(Tag<T>(), ends[1])), to, i,
-                  count);
+    StoreElements<T>(math::Saturate(v, hn::Set(Tag<T>(), ends[0]), hn::Set(Tag<T>(), ends[1])), to,
+                     i, count);
   });
 }
 
@@ -34,12 +34,12 @@ void Copy(const void* from, const void* /*unused*/, void* to, int64_t size) {
   std::memmove(to, from, size * kSize);
 }
 
-// Between bool and the 8-bit integers, in either direction.
+// Converts between bool and the 8-bit integers, in either direction.
 void NonZero(const void* from, const void* /*unused*/, void* to, int64_t size) {
   ForEachVector<uint8_t>(size, [=](int64_t i, auto count) CALIPERS_INLINE_LAMBDA {
     const Tag<uint8_t> d;
     const auto bytes = LoadUpTo(d, static_cast<const uint8_t*>(from) + i, count);
-    StoreElements(hn::Min(bytes, hn::Set(d, 1)), to, i, count);
+    StoreElements<uint8_t>(hn::Min(bytes, hn::Set(d, 1)), to, i, count);
   });
 }
 
@@ -48,7 +48,7 @@ void OnBothParts(const void* from, const void* constants, void* to, int64_t size
   kLoop(from, constants, to, 2 * size);
 }
 
-// With kEither, a number that is zero only if both parts are.
+// With kEither, this gives a number that is zero only if both parts are.
 template <class T, bool kEither>
 void ToReal(const void* from, const void* /*unused*/, void* to, int64_t size) {
   const T* const parts = static_cast<const T*>(from);
@@ -66,7 +66,7 @@ void ToComplex(const void* from, const void* /*unused*/, void* to, int64_t size)
   }
 }
 
-// Null if the pair needs two steps.
+// Returns null if the pair needs two steps.
 template <class From, class To>
 Loop LoopBetween() {
   if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
@@ -138,7 +138,7 @@ void AppendSaturatingCast(DType from, DType to, Chain& chain, Bounds& bounds) {
     if constexpr (kIsHub<T>) {
       const math::FiniteRange<T> range(to);
       const std::array ends = {range.low, range.high};
-      std::memcpy(bounds.bytes.data(), ends.data(), sizeof ends);
+      std::memcpy(bounds.data(), ends.data(), sizeof ends);
       chain.Append(IsComplex(hub) ? OnRows<OnBothParts<Saturate<T>>> : OnRows<Saturate<T>>,
                    SizeOf(hub));
     }

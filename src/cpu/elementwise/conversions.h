@@ -2,17 +2,14 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 
 #include "core/dtype.h"
 #include "cpu/elementwise/step.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 
-// What a saturating chain's steps take as `b`.
-struct alignas(8) Bounds {
-  std::array<std::byte, 16> bytes;
-};
+// A saturating chain's steps take these as `b`.
+using Bounds = std::array<uint64_t, 2>;
 
 // Appends nothing if the dtypes are the same.
 void AppendCast(DType from, DType to, Chain& chain);

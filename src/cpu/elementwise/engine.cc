@@ -2,8 +2,6 @@
 // converted if it must be, a chain of steps makes the result, and that is scattered if it must be.
 // Whatever is contiguous and of the right dtype is used where it lies.
 
-#include "cpu/elementwise/engine.h"
-
 #include <atomic>
 #include <cstdlib>
 
@@ -15,18 +13,19 @@
 #include "cpu/elementwise/conversions.h"
 #include "cpu/elementwise/strided_copy.h"
 #include "cpu/elementwise/tuning.h"
+#include "cpu/operators.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 namespace {
 
-// The corner of a tile in each operand, and its size.
+// This is a tile's corner in each operand, and its size.
 struct Place {
   std::array<std::byte*, 3> data;
   int64_t rows;
   int64_t columns;
 };
 
-// Two buffers, so that a step never writes the one that it reads.
+// There are two, so that a step never writes the one that it reads.
 class Buffers {
  public:
   Tile Next(int64_t element_size, int64_t columns) {
@@ -141,13 +140,13 @@ class ElementwiseKernel final : public Kernel {
     const int64_t elements = ElementCount(job_.shape);
     tile_columns_ = job_.shape[0];
     tile_rows_ = job_.shape[row_dimension_];
-    // Spares tiny calls the divisions.
+    // This spares tiny calls the divisions.
     if (elements <= capacity && elements * work < kWorkPerThread && job_.shape.rank() == 2) return;
     tile_columns_ = std::min(tile_columns_, transposed ? kTransposedColumns : capacity);
     tile_rows_ = std::min(tile_rows_, capacity / tile_columns_);
     const int64_t workers =
         std::clamp<int64_t>(elements / (kWorkPerThread / work), 1, context_.threads);
-    // Equal tiles, as many for each worker. Columns stay whole cache lines.
+    // Tiles are equal, and each worker has as many. Columns stay whole cache lines.
     const auto evened = [&](int64_t size, int64_t tile) {
       return CeilDiv(size, RoundUp(CeilDiv(size, tile), workers));
     };
@@ -176,11 +175,8 @@ class ElementwiseKernel final : public Kernel {
       const int rank = job_.shape.rank();
       std::array<int64_t, kMaxRank> index;
       int64_t rest = worker * share;
-      for (int d = 0; d < rank; ++d) {
-        const int64_t count = CeilDiv(job_.shape[d], TileSize(d));
-        index[d] = rest % count * TileSize(d);
-        rest /= count;
-      }
+      for (int d = 0; d < rank; ++d)
+        index[d] = DivideOff(rest, CeilDiv(job_.shape[d], TileSize(d))) * TileSize(d);
       for (int64_t left = std::min(share, tiles_ - worker * share); left > 0; --left) {
         Place place = {origin.data,
                        std::min(tile_rows_, job_.shape[row_dimension_] - index[row_dimension_]),
@@ -192,7 +188,10 @@ class ElementwiseKernel final : public Kernel {
         }
         body(place);
         if (lasts) Worked(kWorkOfStridedElement * place.rows * place.columns);
-        for (int d = 0; d < rank && (index[d] += TileSize(d)) >= job_.shape[d]; ++d) index[d] = 0;
+        for (int d = 0; d < rank; ++d) {
+          if ((index[d] += TileSize(d)) < job_.shape[d]) break;
+          index[d] = 0;
+        }
       }
     });
   }
@@ -208,7 +207,7 @@ class ElementwiseKernel final : public Kernel {
                            (packed_ && rows > 1 && tile.row_stride != columns * tile.element_size));
   }
 
-  // An input's tile, with contiguous rows of the dtype that the first step takes.
+  // Gives an input's tile, with contiguous rows of the dtype that the first step takes.
   Tile Fetch(int i, const Place& place, Buffers& buffers) const {
     Tile tile = TileOf(i, place);
     const bool single = i == 1 && one_divisor_;
@@ -246,7 +245,7 @@ class ElementwiseKernel final : public Kernel {
     if (scatters) CopyTile(a, out, place.rows, place.columns);
   }
 
-  // A pass of its own, so that a failed run has written nothing.
+  // This is a pass of its own, so that a failed run has written nothing.
   void CheckIntegers(const Place& origin) const {
     for (int i = 0; i < 2; ++i) {
       // Only an input of rank 0 can have a wider dtype than the result.
@@ -274,11 +273,11 @@ class ElementwiseKernel final : public Kernel {
 
   Context context_;
   ElementwiseJob job_;
-  std::array<Chain, 2> casts_;  // Of the inputs.
+  std::array<Chain, 2> casts_;  // Each input has one.
   Chain steps_;
   Bounds bounds_;
   bool packed_ = false;       // Whether the rows of a tile are made one run.
-  bool one_divisor_ = false;  // For each row.
+  bool one_divisor_ = false;  // Whether a row has only one.
   int row_dimension_ = 1;
   int64_t tile_columns_ = 0;
   int64_t tile_rows_ = 0;

@@ -3,21 +3,20 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
 
+#include "cpu/elements.h"
 #include "cpu/elementwise/strided_copy.h"
-#include "cpu/simd.h"
-#include "math/convert.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 
-// On one row. `out` may be `a` or `b`. What `b` is, if anything, is the loop's own matter.
+// This works on one row. `out` may be `a` or `b`. What `b` is, if anything, is the loop's own
+// matter.
 using RowLoop = void (*)(const void* a, const void* b, void* out, int64_t count);
 
-// On tiles whose rows are contiguous.
+// This works on tiles whose rows are contiguous.
 using Loop = void (*)(const Tile& a, const Tile& b, const Tile& out, int64_t rows, int64_t columns);
 
-// One function for both levels, as short rows would feel a call and its set-up each.
+// Both levels are one function, as short rows would feel a call and its set-up each.
 template <RowLoop kRow>
 [[gnu::flatten]] void OnRows(const Tile& a, const Tile& b, const Tile& out, int64_t rows,
                              int64_t columns) {
@@ -31,7 +30,7 @@ template <RowLoop kRow>
 
 struct Step {
   Loop loop;
-  int out_size;  // In bytes.
+  int out_size;  // It counts bytes.
 };
 
 // Each step takes what the one before gave.
@@ -44,24 +43,11 @@ class Chain {
 
  private:
   int size_ = 0;
-  std::array<Step, 5> steps_;  // A formula, its rounding, and the longest cast after that.
+  std::array<Step, 5> steps_;  // They hold a formula, its rounding and the longest cast.
 };
 
 // The type that sets how many lanes a loop on these elements has.
 template <class... Elements>
 using WidestOf = hwy::UnsignedFromSize<std::max({size_t{4}, sizeof(math::StoredAs<Elements>)...})>;
-
-// Loads as many elements as a vector of Widest has, and widens them.
-template <class Element, class Widest, class Count>
-HWY_INLINE auto LoadElements(const void* from, int64_t first, Count count) {
-  using Stored = math::StoredAs<Element>;
-  return math::Widen<Element>(
-      LoadUpTo(hn::Rebind<Stored, Tag<Widest>>(), static_cast<const Stored*>(from) + first, count));
-}
-
-template <class V, class Count>
-HWY_INLINE void StoreElements(V stored, void* to, int64_t first, Count count) {
-  StoreUpTo(stored, hn::DFromV<V>(), static_cast<hn::TFromV<V>*>(to) + first, count);
-}
 
 }  // namespace calipers::cpu::CALIPERS_ISA::elementwise

@@ -1,24 +1,21 @@
 // The sizes and thresholds of the elementwise engine.
 #pragma once
 
-#include <cstdint>
-
 #include "core/elementwise_job.h"
+#include "cpu/simd.h"
 
 namespace calipers::cpu::CALIPERS_ISA::elementwise {
 
-inline constexpr int64_t kCacheLine = 64;
-
-// Each buffer between two steps. Those in use at once stay in the first-level cache.
+// A buffer between two steps has this size, so that those in use stay in the first-level cache.
 inline constexpr int64_t kBufferBytes = 8192;
 
-// The elements of a tile that needs no buffer.
+// A tile that needs no buffer has so many elements.
 inline constexpr int64_t kDirectTile = 65536;
 
 // Shorter rows are packed into one run, as a partial vector for each would cost more than the copy.
 inline constexpr int64_t kShortRow = 6;
 
-// The width of a tile with a transposed input, whose rows then use whole cache lines of it.
+// A tile with a transposed input is this wide, so that its rows use whole cache lines of that.
 inline constexpr int64_t kTransposedColumns = 64;
 
 // Below this many elements in the first two dimensions, the longest other one gives the rows.

@@ -1,5 +1,4 @@
-// One thread's way through backward blocks: it weighs the pairs, and then takes a few columns at a
-// time.
+// One worker's gradients of blocks. It weighs the pairs, and then takes a few columns at a time.
 #pragma once
 
 #include "cpu/gradient/block_weights.h"

@@ -94,7 +94,9 @@ class BlockWeights {
     if (pairs_.pairing != Pairing::kCondensed) {
       return Fetch(all.From(x.row, y.row), x.rows, y.rows, scratch, kGradientBlock);
     }
-    for (int row = 0, begin = 0; row < x.rows && (begin = FirstWeighed(row)) < y.rows; ++row) {
+    for (int row = 0; row < x.rows; ++row) {
+      const int begin = FirstWeighed(row);
+      if (begin == y.rows) break;
       CopyBlock(all.Shifted(pairs_.PairOffset(layout, x.row + row, y.row + begin)),
                 Matrix::Of(scratch + row * kGradientBlock + begin, 0), 1, y.rows - begin);
     }

@@ -60,7 +60,7 @@ class ChosenPairs {
   void Build(const Pointers& data) const {
     const Pairs& pairs = job_.pairs;
     const auto for_each_entry = [&](const auto& body) {
-      for (int64_t batch = 0; batch < (job_.k > 0 ? pairs.batches() : 0); ++batch) {
+      for (int64_t batch = 0; batch < pairs.batches(); ++batch) {
         int64_t* const starts = starts_ + pairs.y.FirstPointOf(batch);
         const uint64_t repeat = pairs.x.OwnBatchOf(batch) % pairs.x.lone_batches;
         ForEachChosenPair(
@@ -72,6 +72,7 @@ class ChosenPairs {
       }
     };
     Fill(starts_, pairs.y.point_count() + 2, 0);
+    if (job_.k == 0) return;
     for_each_entry([](int64_t* start, uint64_t /*entry*/) { ++start[2]; });
     std::partial_sum(starts_, starts_ + pairs.y.point_count() + 2, starts_);
     for_each_entry([&](int64_t* start, uint64_t entry) { entries_[start[1]++] = entry; });

@@ -68,7 +68,8 @@ class NeighbourGradients {
     const MatrixLayout& partners = pairs.y.points;
     worker.Start(RowsOf(data, pairs.x.points, pairs.x, piece), piece.rows,
                  Matrix::Of(data, pairs, partners, 0));
-    for (int64_t repeat = 0; repeat < (job_.k > 0 ? pairs.x.repeats : 0); ++repeat) {
+    for (int64_t repeat = 0; repeat < pairs.x.repeats; ++repeat) {
+      if (job_.k == 0) break;
       const int64_t batch = pairs.x.BatchOf(piece.batch, repeat);
       const int64_t offset = pairs.BatchOffset(partners, batch), stride = partners.row_stride;
       const Matrix grad = Matrix::Of(data, pairs, job_.grad, batch);

@@ -45,7 +45,7 @@ class GradientSchedule {
   int tracks() const { return tracks_; }
   int Replicas(int side) const { return side == long_side_ ? 1 : tracks_ / rounds_; }
 
-  // The most blocks that add to one replica of a row.
+  // Gives the most blocks that add to one replica of a row.
   int64_t Contributions(int side) const {
     return side == long_side_ ? pieces_[1 - side] : CeilDiv(pieces_[long_side_], tracks_) * rounds_;
   }

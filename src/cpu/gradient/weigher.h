@@ -5,16 +5,6 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-// Each array has a value for each of `count` pairs.
-template <class T>
-struct Weighing {
-  const T* grad;
-  const T* dist;
-  int count;
-  T* weights;
-  T* references;
-};
-
 template <class T>
 class Weigher {
  public:
@@ -27,20 +17,22 @@ class Weigher {
 
   const MetricKernels<T>& usual() const { return *usual_; }
 
-  // Where pairs need care these take over. Null if the metric does not divide by the distance.
+  // Where pairs need care these take over. Only a metric that divides by the distance has them.
   const MetricKernels<T>* rescaled() const { return rescaled_.get(); }
 
-  WeightsFound WeighAsUsual(const Weighing<T>& pairs) const { return WeighFor(*usual_, pairs); }
+  WeightsFound WeighAsUsual(const Weighing<T>& pairs) const {
+    return usual_->Weigh(pairs, least_distance_);
+  }
 
   // pair_at(j) gives the rows of a pair whose distance is of no use.
   template <class PairAt>
   void WeighRescaled(const Weighing<T>& pairs, const PairAt& pair_at) const {
     Count(Way::kRescaled, pairs.count);
-    if (!WeighFor(*rescaled_, pairs).needs_care) return;
+    if (!rescaled_->Weigh(pairs, least_distance_).needs_care) return;
     for (int j = 0; j < pairs.count; ++j) {
       if (pairs.grad[j] == 0 || !math::IsOutOfRange(pairs.dist[j], least_distance_)) continue;
       const RowPair<T> rows = pair_at(j);
-      const auto [weight, reference] = MetricKernels<T>::WeighRescaled(rows, p_, pairs.grad[j]);
+      const auto [weight, reference] = math::RescaledNorm<T>(rows, p_).Weigh(pairs.grad[j], p_);
       pairs.weights[j] = weight;
       pairs.references[j] = reference;
       Worked(kHeavyCost * (rows.depth + kPairWork));
@@ -56,11 +48,6 @@ class Weigher {
   }
 
  private:
-  WeightsFound WeighFor(const MetricKernels<T>& kernels, const Weighing<T>& pairs) const {
-    return kernels.Weigh(pairs.grad, pairs.dist, pairs.count, least_distance_, pairs.weights,
-                         pairs.references);
-  }
-
   double p_;
   T least_distance_;
   std::unique_ptr<const MetricKernels<T>> usual_, rescaled_;

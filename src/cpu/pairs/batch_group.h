@@ -117,7 +117,7 @@ class GroupPoints {
     return {pairs_.x.rows, pairs_.y.rows, pairs_.depth, group.width(), x_, y_};
   }
 
-  // The rows of the pair at a place in the lanes.
+  // Gives the rows of the pair at a place in the lanes.
   RowPair<T> PairAt(const Group<T>& group, int64_t place) const {
     const int64_t width = group.width();
     const auto row = [&](T* set, int64_t i) {

@@ -80,7 +80,7 @@ class Driver {
     });
   }
 
-  // The same for tasks that need no scratch, as body(task).
+  // This does the same for tasks that need no scratch, as body(task).
   template <class Body>
   void Run(const Workload& load, const Body& body) {
     Run(load, [](Arena& /*arena*/) { return 0; }, [&](int, int64_t task) { body(task); });

@@ -19,7 +19,7 @@ class ExactStrip {
     repairer_.Finish(row() + i, begin, sums_[i] + begin, to);
   }
 
-  // The same, but they stay in the engine's scratch, where the strip's next rows follow.
+  // This does the same, but they stay in the engine's scratch, where the strip's next rows follow.
   Matrix Keep(int i, int begin) const {
     Write(i, begin, sums_[i] + begin);
     return Matrix::Of(sums_[i] + begin, sums_.stride);
@@ -52,7 +52,7 @@ class ExactTiles final : SumsTaker<T> {
     loop_.Run(block, StripSet().set(), *this);
   }
 
-  // What the consumer kept of the last block, if the tiling keeps sums.
+  // Gives what the consumer kept of the last block, if the tiling keeps sums.
   Matrix kept() const { return loop_.sums(); }
 
  private:

@@ -182,17 +182,17 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
     }
   }
 
-  WeightsFound Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
-                     T* references) const override {
+  WeightsFound Weigh(Weighing<T> pairs, T least_distance) const override {
     const Tag<T> d;
     const Vec<T> least = hn::Set(d, least_distance);
     auto needs_care = hn::MaskFalse(d), ignored = needs_care;
-    ForEachVector<T>(count, [&](int64_t j, auto lanes) {
-      const Vec<T> g = LoadUpTo(d, grad + j, lanes);
-      const Vec<T> distance = math::DistanceToWeigh(g, LoadUpTo(d, dist + j, lanes));
+    ForEachVector<T>(pairs.count, [&](int64_t j, auto lanes) {
+      const Vec<T> g = LoadUpTo(d, pairs.grad + j, lanes);
+      const Vec<T> distance = math::DistanceToWeigh(g, LoadUpTo(d, pairs.dist + j, lanes));
       const auto [weight, reference] = metric_.Weigh(g, distance);
-      StoreUpTo(weight, d, weights + j, lanes);
-      if constexpr (kTraits.slope_has_reference) StoreUpTo(reference, d, references + j, lanes);
+      StoreUpTo(weight, d, pairs.weights + j, lanes);
+      if constexpr (kTraits.slope_has_reference)
+        StoreUpTo(reference, d, pairs.references + j, lanes);
       needs_care = hn::Or(needs_care, math::NeedsCare<Metric>(g, distance, weight, least));
       ignored = hn::Or(ignored, hn::And(g == hn::Zero(d), hn::FirstN(d, lanes)));
     });
@@ -222,11 +222,6 @@ std::unique_ptr<const MetricKernels<T>> MetricKernels<T>::Make(const Pairs& pair
       [&]<class Metric>(const Metric& metric) -> std::unique_ptr<const MetricKernels> {
         return std::make_unique<KernelsOf<T, Metric>>(metric, pairs);
       });
-}
-
-template <class T>
-math::PairWeight<T> MetricKernels<T>::WeighRescaled(const RowPair<T>& pair, double p, T grad) {
-  return math::RescaledNorm<T>(pair, p).Weigh(grad, p);
 }
 
 template class MetricKernels<float>;

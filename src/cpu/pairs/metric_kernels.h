@@ -22,6 +22,16 @@ struct PairGradient {
   math::PairWeight<T> weight;
 };
 
+// Each array has a value for each of `count` pairs.
+template <class T>
+struct Weighing {
+  const T* grad;
+  const T* dist;
+  int count;
+  T* weights;
+  T* references;
+};
+
 // Whether any of some pairs math::NeedsCare, and whether any has an incoming gradient of 0.
 struct WeightsFound {
   bool needs_care, ignored;
@@ -62,8 +72,7 @@ class MetricKernels {
   virtual void Measure(const RowPair<T>& first, PairList list, T* distances) const = 0;
 
   // Gives pairs their weights and references.
-  virtual WeightsFound Weigh(const T* grad, const T* dist, int count, T least_distance, T* weights,
-                             T* references) const = 0;
+  virtual WeightsFound Weigh(Weighing<T> pairs, T least_distance) const = 0;
 
   virtual void Backpropagate(const GradientTask<T>& task) const = 0;
   virtual void BackpropagateMasked(const GradientTask<T>& task) const = 0;
@@ -71,9 +80,6 @@ class MetricKernels {
   virtual void BackpropagateBatches(const BatchPoints<T>& points,
                                     const BatchGradients<T>& gradients) const = 0;
   virtual void BackpropagatePairs(std::span<const PairGradient<T>> pairs, Range columns) const = 0;
-
-  // Weighs a pair of a p-norm whose distance is out of range, for the slopes of AnyPower.
-  static math::PairWeight<T> WeighRescaled(const RowPair<T>& pair, double p, T grad);
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

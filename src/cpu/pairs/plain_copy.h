@@ -40,25 +40,14 @@ class PlainCopy {
     const double work = kWorkPerCopiedValue * static_cast<double>(values);
     driver.Run({work, batches_ * pieces.per_batch()}, [&](int64_t task) {
       const auto [batch, row, rows] = pieces[task];
-      Copy(Matrix::Of(given, given_, given_.y.points, batch).From(row),
-           Matrix::Of(driver.data(), given_, plain_, batch).From(row), rows);
+      CopyBlock(Matrix::Of(given, given_, given_.y.points, batch).From(row),
+                Matrix::Of(driver.data(), given_, plain_, batch).From(row), rows, given_.depth);
     });
     driver.Count(Way::kCopied, given_.count());
   }
 
  private:
   static constexpr int64_t kRows = 64;
-
-  void Copy(const Matrix& from, const Matrix& to, int64_t rows) const {
-    if (from.dtype == AccumulatorOf(from.dtype)) return CopyBlock(from, to, rows, given_.depth);
-    float widened[kRows * kChunkDepth];
-    for (int64_t k = 0; k < given_.depth; k += kChunkDepth) {
-      const int64_t depth = std::min<int64_t>(given_.depth - k, kChunkDepth);
-      CopyBlock(from.From(0, k), Matrix::Of(widened, kChunkDepth), rows, depth);
-      CopyBlock(Matrix::Of(widened, kChunkDepth), to.From(0, k), rows, depth);
-      Worked(kWorkPerCopiedValue * rows * depth);
-    }
-  }
 
   Pairs given_;  // Its batch shape keeps only the batches that y has.
   MatrixLayout plain_;

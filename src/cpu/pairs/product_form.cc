@@ -88,11 +88,6 @@ void ProductForm<T>::CentrePanels(T* panels, int y_rows, int64_t k, int depth) {
 }
 
 template <class T>
-void ProductForm<T>::SumStrip(const StripTask<T>& task) {
-  CALIPERS_ISA::SumStrip(MetricStep<math::InnerProduct>{}, task);
-}
-
-template <class T>
 int ProductForm<T>::Expand(int row, int begin, int end, T* dots) const {
   const Tag<T> d;
   const Vec<T> x = hn::Set(d, x_norm(row));

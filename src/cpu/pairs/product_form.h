@@ -4,7 +4,6 @@
 #pragma once
 
 #include "cpu/pairs/centre.h"
-#include "cpu/pairs/micro/strips.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -27,8 +26,6 @@ class ProductForm {
   Rows<T> CentreRows(Rows<T> x, int row, int rows, int64_t k, int depth, T* centred,
                      int64_t stride);
   void CentrePanels(T* panels, int y_rows, int64_t k, int depth);
-
-  static void SumStrip(const StripTask<T>& task);
 
   // Norms are squared, and complete after the last chunk.
   T x_norm(int row) const { return static_cast<T>(x_norms_[row]); }

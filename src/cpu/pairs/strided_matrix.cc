@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/monitor.h"
-#include "cpu/half.h"
+#include "cpu/elements.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -59,7 +59,13 @@ class Copier {
   }
 
  private:
-  using T = std::conditional_t<(sizeof(From) > sizeof(To)), From, To>;
+  using T = math::ScalarOf<decltype(LoadElements<From, double>(nullptr, 0, 0))>;
+  using Source = math::StoredAs<From>;
+  using Target = math::StoredAs<To>;
+
+  static HWY_INLINE Vec<T> Load(const Source* from, auto count) {
+    return LoadElements<From, T>(from, 0, count);
+  }
 
   void Transpose() {
     from_.Transpose();
@@ -68,43 +74,40 @@ class Copier {
   }
 
   void CopyRows() const {
-    const Tag<T> d;
     for (int64_t i = 0; i < rows_; ++i) {
-      const From* const from = from_.At(i, 0);
-      To* const to = to_.At(i, 0);
+      const Source* const from = from_.At(i, 0);
+      Target* const to = to_.At(i, 0);
       ForEachVector<T>(columns_, [&](int64_t j, auto count) {
-        StoreNarrowed(LoadWidened(d, from + j, count), d, to + j, count);
+        StoreElements<To>(Load(from + j, count), to, j, count);
       });
     }
   }
 
   void CopyAlternate() const {
-    const Tag<T> d;
     for (int64_t i = 0; i < rows_; ++i) {
-      const From* const from = from_.At(i, 0);
-      To* const to = to_.At(i, 0);
+      const Source* const from = from_.At(i, 0);
+      Target* const to = to_.At(i, 0);
       // The element after the last one may not exist.
       const int64_t whole = (columns_ - 1) / kLanes<T> * kLanes<T>;
       for (int64_t j = 0; j < whole; j += kLanes<T>) {
-        StoreNarrowed(EvenLanes(LoadWidened(d, from + 2 * j, kFullVector<T>),
-                                LoadWidened(d, from + 2 * j + kLanes<T>, kFullVector<T>)),
-                      d, to + j, kFullVector<T>);
+        StoreElements<To>(EvenLanes(Load(from + 2 * j, kFullVector<T>),
+                                    Load(from + 2 * j + kLanes<T>, kFullVector<T>)),
+                          to, j, kFullVector<T>);
       }
       const int64_t rest = 2 * (columns_ - whole) - 1;
       const int64_t first = std::min<int64_t>(rest, kLanes<T>);
-      StoreNarrowed(EvenLanes(LoadWidened(d, from + 2 * whole, first),
-                              LoadWidened(d, from + 2 * whole + first, rest - first)),
-                    d, to + whole, columns_ - whole);
+      StoreElements<To>(
+          EvenLanes(Load(from + 2 * whole, first), Load(from + 2 * whole + first, rest - first)),
+          to, whole, columns_ - whole);
     }
   }
 
   void FillRows() const {
-    const Tag<T> d;
     for (int64_t i = 0; i < rows_; ++i) {
-      const Vec<T> value = hn::BroadcastLane<0>(LoadWidened(d, from_.At(i, 0), 1));
-      To* const to = to_.At(i, 0);
+      const Vec<T> value = hn::BroadcastLane<0>(Load(from_.At(i, 0), 1));
+      Target* const to = to_.At(i, 0);
       ForEachVector<T>(columns_,
-                       [&](int64_t j, auto count) { StoreNarrowed(value, d, to + j, count); });
+                       [&](int64_t j, auto count) { StoreElements<To>(value, to, j, count); });
     }
   }
 
@@ -114,49 +117,46 @@ class Copier {
       for (int64_t j = 0; j < columns_; j += kFull) {
         const int rows = static_cast<int>(std::min<int64_t>(rows_ - i, kFull));
         const int columns = static_cast<int>(std::min<int64_t>(columns_ - j, kFull));
-        if (rows == kFull && columns == kFull) {
-          CopySquare(from_.At(i, j), from_.column_stride, to_.At(i, j), to_.row_stride, kFull,
-                     kFull);
-        } else {
-          CopySquare(from_.At(i, j), from_.column_stride, to_.At(i, j), to_.row_stride, rows,
-                     columns);
-        }
+        const auto copy = [&](auto... size) CALIPERS_INLINE_LAMBDA {
+          CopySquare(from_.At(i, j), from_.column_stride, to_.At(i, j), to_.row_stride, size...);
+        };
+        rows == kFull&& columns == kFull ? copy(kFull, kFull) : copy(rows, columns);
       }
     }
   }
 
   template <class Count>
-  static HWY_INLINE void CopySquare(const From* from, int64_t from_stride, To* to,
+  static HWY_INLINE void CopySquare(const Source* from, int64_t from_stride, Target* to,
                                     int64_t to_stride, Count rows, Count columns) {
     const Tag<T> d;
     Vec<T> square[kLanes<T>];
 #pragma GCC unroll 16
     for (int j = 0; j < kLanes<T>; ++j, Advance(from, from_stride)) {
-      square[j] = j < columns ? InRegister(LoadWidened(d, from, rows)) : hn::Zero(d);
+      square[j] = j < columns ? InRegister(Load(from, rows)) : hn::Zero(d);
     }
     TransposeVectors<T>(square);
 #pragma GCC unroll 16
     for (int i = 0; i < kLanes<T>; ++i, Advance(to, to_stride)) {
-      if (i < rows) StoreNarrowed(square[i], d, to, columns);
+      if (i < rows) StoreElements<To>(square[i], to, 0, columns);
     }
   }
 
   void CopyElements() const {
-    const hn::CappedTag<T, 1> d;
-    const View<From> from = from_;
-    const View<To> to = to_;
+    const View<Source> from = from_;
+    const View<Target> to = to_;
     const int64_t columns = columns_;
     for (int64_t i = 0; i < rows_; ++i) {
 #pragma GCC unroll 4
       for (int64_t j = 0; j < columns; ++j) {
-        StoreNarrowed(LoadWidened(d, from.At(i, j), std::true_type()), d, to.At(i, j),
-                      std::true_type());
+        StoreElements<To>(
+            LoadElements<From, T, hn::CappedTag<T, 1>>(from.At(i, j), 0, std::true_type()),
+            to.At(i, j), 0, std::true_type());
       }
     }
   }
 
-  View<From> from_;
-  View<To> to_;
+  View<Source> from_;
+  View<Target> to_;
   int64_t rows_;
   int64_t columns_;
 };
@@ -181,8 +181,6 @@ bool SameBits(const Matrix& first, const Matrix& second, int64_t rows, int64_t c
 }  // namespace
 
 void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t columns) {
-  using hwy::bfloat16_t;
-  using hwy::float16_t;
   if (rows == 0 || columns == 0) return;
   if (rows * columns > kCachedBytes) {  // Halves of a large copy let it be interrupted.
     const int64_t i = rows >= columns ? rows / 2 : 0;
@@ -191,12 +189,15 @@ void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t colum
     Worked(rows * columns);
     return CopyBlock(from.From(i, j), to.From(i, j), rows - i, columns - j);
   }
-  if (from.dtype == DType::kFloat64) return Copier<double, double>(from, to, rows, columns).Run();
-  if (from.dtype == to.dtype) return Copier<float, float>(from, to, rows, columns).Run();
-  if (from.dtype == DType::kFloat16) return Copier<float16_t, float>(from, to, rows, columns).Run();
-  if (to.dtype == DType::kFloat16) return Copier<float, float16_t>(from, to, rows, columns).Run();
-  if (to.dtype == DType::kFloat32) return Copier<bfloat16_t, float>(from, to, rows, columns).Run();
-  Copier<float, bfloat16_t>(from, to, rows, columns).Run();
+  const auto copy = [&]<class From, class To>(From, To) {
+    Copier<From, To>(from, to, rows, columns).Run();
+  };
+  if (from.dtype == DType::kFloat64) return copy(double{}, double{});
+  if (from.dtype == to.dtype)
+    return SizeOf(to.dtype) == 4 ? copy(float{}, float{}) : copy(uint16_t{}, uint16_t{});
+  if (from.dtype == DType::kFloat16) return copy(math::Float16(), float{});
+  if (to.dtype == DType::kFloat16) return copy(float{}, math::Float16());
+  to.dtype == DType::kFloat32 ? copy(math::BFloat16(), float{}) : copy(float{}, math::BFloat16());
 }
 
 bool SameBlock(const Matrix& a, const Matrix& b, int64_t rows, int64_t columns) {

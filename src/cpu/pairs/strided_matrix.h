@@ -30,7 +30,7 @@ struct Matrix {
     return {reinterpret_cast<std::byte*>(value), kDTypeOf<T>, 0, 0};
   }
 
-  // One batch of an operand.
+  // Gives one batch of an operand.
   static Matrix Of(const Pointers& pointers, const Pairs& pairs, const MatrixLayout& layout,
                    int64_t batch) {
     const Matrix first = {static_cast<std::byte*>(pointers[layout.operand]), pairs.dtype,
@@ -62,13 +62,13 @@ struct Matrix {
   bool operator==(const Matrix&) const = default;
 };
 
-// One batch of an int64 operand.
+// Gives one batch of an int64 operand.
 inline int64_t* IntegersOf(const Pointers& pointers, const Pairs& pairs, const MatrixLayout& layout,
                            int64_t batch) {
   return static_cast<int64_t*>(pointers[layout.operand]) + pairs.BatchOffset(layout, batch);
 }
 
-// One matrix is float32 or float64. The other has the same dtype, or 16 bits beside float32.
+// The matrices have one dtype, or else one is float32 and the other has 16 bits.
 void CopyBlock(const Matrix& from, const Matrix& to, int64_t rows, int64_t columns);
 
 // Whether two matrices of one dtype hold the same bits.

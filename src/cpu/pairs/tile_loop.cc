@@ -107,7 +107,7 @@ StripSet TileLoop<T>::SumPanels(const Block& block, const StripSet& strips, Prod
                                  since_fold > 0,
                                  scales_ ? scales_ + k : nullptr,
                                  last ? taker.Target(row) : Matrix{}};
-      product ? product->SumStrip(task) : kernels_.SumStrip(task);
+      product ? SumStrip(MetricStep<math::InnerProduct>{}, task) : kernels_.SumStrip(task);
       if (totals_ && (last || since_fold == kChunksPerFold - 1)) {
         Fold(strip, begin, block.y.rows, chunk < kChunksPerFold, last);
       }

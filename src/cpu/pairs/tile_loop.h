@@ -62,7 +62,8 @@ class TileLoop {
   // Calls body(strip) with the place of each of the strips that has pairs to sum.
   template <class Body>
   void ForEachStrip(const Block& block, const StripSet& strips, const Body& body) const {
-    for (int row = 0; row < block.x.rows && block.FirstOfY(row) < block.y.rows; row += kStripRows) {
+    for (int row = 0; row < block.x.rows; row += kStripRows) {
+      if (block.FirstOfY(row) == block.y.rows) break;
       if (!strips[row / kStripRows]) continue;
       T* const sums = keeps_sums_ ? sums_ + row * stride_ : sums_;
       body(Strip<T>{row, std::min(block.x.rows - row, kStripRows), sums, stride_});
@@ -78,7 +79,7 @@ class TileLoop {
   // The product and integer forms have one.
   const Centre<T>& centre() const { return *centre_; }
 
-  // The last block's sums, if the tiling keeps them.
+  // Gives the last block's sums, if the tiling keeps them.
   Matrix sums() const { return Matrix::Of(sums_, stride_); }
 
  private:

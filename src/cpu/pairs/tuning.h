@@ -43,7 +43,6 @@ inline constexpr int kHeavyCost = 8;
 
 // ---- Set by the caches ----
 
-inline constexpr int kCacheLine = 64;
 // A block's packed x, packed y and sums take about 0.5 MB of L2.
 inline constexpr int kBlockRows = 40 * kStripRows;
 inline constexpr int kBlockRowBytes = 1024;

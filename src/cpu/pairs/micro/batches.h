@@ -49,9 +49,8 @@ void SumBatchTile(const Metric metric, const BatchPoints<T> points, T* sums) {
       for (; j + kOthers <= n; j += kOthers) {
         sum.template operator()<kOthers>(own, y + j * row + lane, results + j * width);
       }
-      for (; kOthers > 1 && j < n; ++j) {
-        sum.template operator()<1>(own, y + j * row + lane, results + j * width);
-      }
+      if constexpr (kOthers == 1) continue;
+      for (; j < n; ++j) sum.template operator()<1>(own, y + j * row + lane, results + j * width);
     }
   }
 }

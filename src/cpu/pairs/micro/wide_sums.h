@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/monitor.h"
-#include "cpu/half.h"
+#include "cpu/elements.h"
 #include "cpu/pairs/strided_matrix.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -31,7 +31,8 @@ struct WideWalk {
       std::array<Wide, kCount> sums;
       sums.fill(hn::Zero(d));
       ForEachVector<double>(count, [&](int64_t c, auto lanes) {
-        add(LoadWidened(d, a + c, lanes), LoadWidened(d, b + c, lanes), sums);
+        add(math::As<double>(LoadElements<T, double>(a, c, lanes)),
+            math::As<double>(LoadElements<T, double>(b, c, lanes)), sums);
       });
       if (k == 0) {
         totals = sums;
