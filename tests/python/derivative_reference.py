@@ -12,11 +12,14 @@ import calipers
 mp = mpmath.mp.clone()
 mp.dps = 150
 STEP = mp.mpf(10) ** -50
+OF_DIFFERENCES = (None, "minkowski", "sqeuclidean")
 
 
 def precise_distance(x, y, p=2, metric="minkowski"):
     if metric == "cosine":
         return 1 - x @ y / mp.sqrt((x @ x) * (y @ y))
+    if metric == "inner_product":
+        return x @ y
     if metric == "sqeuclidean":
         return (x - y) @ (x - y)
     return max(abs(x - y)) if p == math.inf else sum(abs(x - y) ** mp.mpf(p)) ** (1 / mp.mpf(p))
@@ -37,7 +40,7 @@ def precise_derivatives(x, dx, weights, pairs, **metric):
     x, dx, weights, d = precise(x), precise(dx), precise(weights), x.shape[-1]
     tangents, product = [], x * 0
     for weight, rows in zip(weights, map(list, pairs), strict=True):
-        pair = x[rows] if metric.get("metric") == "cosine" else x[rows] - x[rows[0]]
+        pair = x[rows] - x[rows[0]] if metric.get("metric") in OF_DIFFERENCES else x[rows]
         # For p < 2, equal coordinates are at a kink, where a derivative counts as 0.
         smooth = np.tile((pair[0] != pair[1]) | (metric.get("p", 2) >= 2), 2).astype(int)
         z, v = pair.flatten(), dx[rows].flatten() * smooth

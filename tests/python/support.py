@@ -1,5 +1,7 @@
 """What the Python tests share."""
 
+import ctypes
+import itertools
 import os
 import re
 import subprocess
@@ -27,6 +29,38 @@ def served(*operators):
     for name in operators:
         assert after[name]["served"] > before[name]["served"], f"{name} was not served"
         assert after[name]["fell_back"] == before[name]["fell_back"], f"{name} fell back"
+
+
+# The dynamic loader knows the library by this name, as the package has loaded it.
+LIBRARY = ctypes.CDLL("libcalipers.so.0")
+LIBRARY.calipers_way_name.restype = ctypes.c_char_p
+LIBRARY.calipers_way_count.restype = ctypes.c_int64
+
+
+def way_counts():
+    """How many pairs have gone each way."""
+    names = itertools.takewhile(bool, map(LIBRARY.calipers_way_name, itertools.count()))
+    return {name.decode(): LIBRARY.calipers_way_count(index) for index, name in enumerate(names)}
+
+
+@contextmanager
+def taken(*ways):
+    """Asserts that pairs went each of these ways, unless the kernels are not the CPU's."""
+    before = way_counts()
+    yield
+    after = way_counts()
+    if calipers.get_instruction_set() != "cuda":
+        assert [way for way in ways if after[way] == before[way]] == []
+
+
+@contextmanager
+def forced(*ways):
+    """Makes calls take these ways wherever they can, and no others that they can avoid."""
+    assert LIBRARY.calipers_force_route(", ".join(ways).encode()) == 0
+    try:
+        yield
+    finally:
+        LIBRARY.calipers_force_route(None)
 
 
 def outcome(call, *arguments, **options):

@@ -19,6 +19,7 @@ from awkward_points import (
 )
 from distance_reference import tolerance
 from elementwise_reference import FLOATS, assert_same, exact
+from support import forced
 
 import calipers
 
@@ -108,6 +109,44 @@ def test_other_metrics(random, dtype):
         assert_distances(got[0], squares, 2)
         # The reference's own unit rows are rounded.
         assert_distances(got[1], cosine**2 / 2, 2, slack=(cosine + 2.0**-58) * 2.0**-58)
+
+
+def assert_inner_products(got, want, lengths):
+    """Within the bound times |x| |y|, or infinite where that reaches past the largest number."""
+    info = ml_dtypes.finfo(got.dtype)
+    bound = relative_error(got, 2) * np.maximum(lengths, float(info.smallest_normal))
+    got = exact(got)
+    right = np.abs(got - want) <= bound
+    right |= np.isinf(got) & (np.sign(got) * want + bound > float(info.max))
+    right = np.where(np.isfinite(want), right, (got == want) | np.isnan(got) & np.isnan(want))
+    assert right.all(), f"{got[~right][:4]} against {want[~right][:4]}"
+
+
+def test_inner_products(random, dtype):
+    x, y, _ = draw(random, dtype, lambda p: p == 2)
+    want = (exact(x)[..., :, None, :] * exact(y)[..., None, :, :]).sum(-1)
+    lengths = norms(exact(x), 2)[..., :, None] * norms(exact(y), 2)[..., None, :]
+    k = min(pick(random, [1, 2, 8, 33]), y.shape[-2])
+
+    def search(way):
+        with forced(way):
+            nearest = calipers.chamfer(x, y, metric="inner_product", point_reduction=None)
+            return *calipers.knn(x, y, k, metric="inner_product"), *nearest
+
+    for matrix, *found in everywhere(
+        lambda: (calipers.cdist(x, y, metric="inner_product"), *search("single pairs"))
+    ):
+        assert_inner_products(matrix, want, lengths)
+        assert_inner_products(
+            found[0], *(np.take_along_axis(a, found[1], -1) for a in (want, lengths))
+        )
+        with forced("single pairs"):
+            ranking = calipers.knn(x, y, y.shape[-2], metric="inner_product")
+        assert not (exact(ranking[0][..., 1:]) > exact(ranking[0][..., :-1])).any()
+        assert_same(found[1], ranking.indices[..., :k])
+        for way in ("product", "integer"):
+            for one, other in zip(search(way), found, strict=True):
+                assert_same(one, other)
 
 
 def test_short_manhattan_sums_run_left_to_right(random, dtype):

@@ -21,6 +21,7 @@ def check_on_rank(rank, store):
             (torch.float32, 5, {}),
             (torch.float64, 90, {"p": 1}),
             (torch.bfloat16, 30, {"metric": "sqeuclidean"}),
+            (torch.float32, 90, {"metric": "inner_product"}),
         ):
             shard = y.tensor_split([split])[rank].to(dtype)
             got = calipers.distributed.knn(x.to(dtype), shard, k, **options)

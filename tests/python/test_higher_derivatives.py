@@ -15,7 +15,7 @@ import calipers
 
 METRICS = {
     **{str(p): {"p": p} for p in (1, 1.5, 2, 7.3, math.inf)},
-    **{name: {"metric": name} for name in ("sqeuclidean", "cosine")},
+    **{name: {"metric": name} for name in ("sqeuclidean", "cosine", "inner_product")},
 }
 every_metric = pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 
@@ -134,6 +134,27 @@ def test_ignored_pairs_add_nothing(name, dtype):
             assert_close(got, expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_ignored_inner_products_add_nothing(operator, dtype):
+    """Here a search may choose the padding, so the real pairs are listed."""
+    x, v = points(6, 3, dtype=dtype), points(6, 3, dtype=dtype, seed=1)
+    for fill in (math.nan, math.inf, torch.finfo(dtype).max):
+        padded = torch.cat([x[:4], torch.tensor([[-fill], [fill]], dtype=dtype).expand(2, 3)])
+        pairs = pairs_of(operator, padded, metric="inner_product")
+        kept = pairs.lt(4).all(1)
+        i, j = pairs[kept].T
+
+        def exact(a, i=i, j=j):
+            return (a[i] * a[j]).sum(1).square().sum()
+
+        def loss(a, kept=kept):
+            return OPERATORS[operator](a, metric="inner_product")[kept].square().sum()
+
+        for got in hessian_products(loss, padded, v):
+            assert_close(got, next(hessian_products(exact, x, v)))
+
+
 @pytest.mark.parametrize("name", ["1", "2", "7.3", "sqeuclidean"])
 def test_padding_at_infinity_that_a_kernel_function_ignores(name):
     """Here the incoming gradient is 0 by its value, and its own derivatives are 0 x NaN."""
@@ -184,7 +205,7 @@ def test_nothing_to_measure(name, shape):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("name", ["2", "7.3", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("name", ["2", "7.3", "sqeuclidean", "cosine", "inner_product"])
 def test_third_derivatives_in_each_mode(name, dtype):
     x, v = points(4, 3, dtype=dtype), points(4, 3, dtype=dtype, seed=1)
     metric = METRICS[name]

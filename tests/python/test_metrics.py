@@ -1,4 +1,4 @@
-"""The squared Euclidean and cosine metrics."""
+"""The metrics that have names of their own."""
 
 from functools import partial
 
@@ -16,7 +16,7 @@ from support import served
 
 import calipers
 
-METRICS = ["sqeuclidean", "cosine"]
+METRICS = ["sqeuclidean", "cosine", "inner_product"]
 
 
 def forms(metric):
@@ -30,7 +30,7 @@ def forms(metric):
     )
     yield (
         lambda x, y: calipers.knn(x, y, 2, metric=metric).distances,
-        lambda x, y: exact(x, y).topk(2, largest=False).values,
+        lambda x, y: exact(x, y).topk(2, largest=metric == "inner_product").values,
     )
 
 
@@ -38,6 +38,8 @@ def forms(metric):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_values_and_gradients(metric, dtype, instruction_set, device):
     x, y = points(2, 19, 21, dtype=dtype), points(23, 21, dtype=dtype)
+    if metric == "inner_product":  # Its error is relative to |x| |y|, so the terms must not cancel.
+        x, y = -x.abs(), y.abs()
     with served("cdist", "pdist", "knn", "cdist_backward", "pdist_backward", "knn_backward"):
         for ours, exact in forms(metric):
             assert_exact(ours(x, y), exact(x, y))
@@ -55,6 +57,28 @@ def test_higher_derivatives(metric, device):
             ours, inputs, check_forward_ad=True, check_batched_grad=True
         )
         assert torch.autograd.gradgradcheck(ours, inputs, check_fwd_over_rev=True, fast_mode=True)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_vmap(metric, device):
+    x, y = points(3, 5, 4), points(6, 4)
+    for ours, _ in forms(metric):
+        for function in (ours, torch.func.grad(lambda a, b, f=ours: f(a, b).sum())):
+            expected = torch.stack([function(rows, y) for rows in x])
+            torch.testing.assert_close(torch.vmap(function, (0, None))(x, y), expected)
+
+
+def test_an_inner_product_search_puts_the_largest_first(device):
+    x, y = torch.tensor([[2.0]]), torch.tensor([[torch.nan], [-1], [3], [3], [9]])
+    distances, indices = calipers.knn(x, y, 5, metric="inner_product", y_lengths=4)
+    assert indices.tolist() == [[2, 3, 1, 0, -1]]
+    expected = torch.tensor([[6, 6, -2, torch.nan, -torch.inf]])
+    torch.testing.assert_close(distances, expected, equal_nan=True)
+    assert calipers.chamfer(x, y[1:], metric="inner_product") == 18 + (-2 + 6 + 6 + 18) / 4
+    pairs = calipers.chamfer(x, y[:0], metric="inner_product", point_reduction=None)
+    assert pairs.x_distances.tolist() == [-torch.inf]
+    with pytest.raises(ValueError, match="needs a distance, which 'inner_product' is not"):
+        calipers.chamfer(x, y, metric="inner_product", point_reduction="max")
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

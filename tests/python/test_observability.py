@@ -10,7 +10,12 @@ import calipers
 
 CALLS = """
     import numpy, torch, calipers
-    calipers.cdist(numpy.ones((300, 64), "float32"), numpy.ones((200, 64), "float32"))
+    points = numpy.random.default_rng(0).standard_normal((500, 128), "float32")
+    calipers.cdist(points[:300], points[300:])
+    points[0] = points[-1]
+    calipers.cdist(points[:300], points[300:])
+    points[:] = 1
+    calipers.cdist(points[:300], points[300:])
     calipers.enable()
     x = torch.ones(2, 3)
     x / x[0], x / x[0]
@@ -28,8 +33,11 @@ CALLS = """
 def test_the_log_has_a_line_for_each_call():
     log = run_python(CALLS, CALIPERS_LOG=1).stderr
     log = re.sub(r"[\d.]+ us", "TIME", log.replace(calipers.get_instruction_set(), "ISA"))
+    cdist = "cdist x=float32(300, 128) y=float32(200, 128) out=float32(300, 200) -> ISA"
     wanted = [
-        "cdist x=float32(300, 64) y=float32(200, 64) out=float32(300, 200) -> ISA, product, TIME",
+        f"{cdist}, product 60000, TIME",
+        f"{cdist}, product 60000, repaired 1, TIME",
+        f"{cdist}, direct 60000, refused 60000, ",
         *["div a=float32(2, 3) b=float32(3,) out=float32(2, 3) -> ISA, TIME"] * 2,
         "acos ComplexFloat[2] -> PyTorch, it is complex",
         "pdist Float[2, 3] on meta -> PyTorch, the points are not plain float tensors",

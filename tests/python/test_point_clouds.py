@@ -8,17 +8,14 @@ import torch
 from awkward_points import awkward_points, differences, norms, pick
 from distance_reference import tolerance
 from elementwise_reference import FLOATS, assert_same
-from support import run_python
+from support import forced, taken
 
 import calipers
 
-FEW = 100  # So few queries always get the full search.
 
-
-def in_slices(x, y, k, **options):
-    slices = np.array_split(x, x.shape[-2] // FEW + 1, -2)
-    parts = [calipers.knn(part, y, k, **options) for part in slices]
-    return [np.concatenate(results, -2) for results in zip(*parts, strict=True)]
+def by_scan(x, y, k, **options):
+    with forced("direct"), taken("direct"):
+        return calipers.knn(x, y, k, **options)
 
 
 def assert_all_same(got, want):
@@ -26,14 +23,12 @@ def assert_all_same(got, want):
         assert_same(one, other)
 
 
-def test_the_sizes_here_take_the_routes_meant():
-    code = f"""
-        import numpy as np, calipers
-        y = np.random.rand(2600, 3)
-        calipers.knn(y[:600], y, 20), calipers.chamfer(y[:1300], y), calipers.knn(y[:{FEW}], y, 1)
-    """
-    lines = run_python(code, CALIPERS_LOG=1).stderr.splitlines()
-    assert [", local," in line for line in lines] == [True, True, False]
+def test_large_clouds_take_the_local_search():
+    y = np.random.default_rng(0).random((2600, 3))
+    with taken("boxes"):
+        calipers.knn(y[:600], y, 20)
+    with taken("boxes"):
+        calipers.chamfer(y[:1300], y)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -44,9 +39,11 @@ def test_awkward_clouds(seed, instruction_set):
     options = pick(random, [{"p": p} for p in (0.5, 1, 2, 2, 3, math.inf)] + [{}])
     options["metric"] = "minkowski" if options else "sqeuclidean"
     k = pick(random, [2, 5, 20])
-    assert_all_same(calipers.knn(x[:600], y, k, **options), in_slices(x[:600], y, k, **options))
-    pairs = calipers.chamfer(x, y, point_reduction=None, **options)
-    want = *in_slices(x, y, 1, **options), *in_slices(y, x, 1, **options)
+    with forced("boxes"), taken("boxes"):
+        found = calipers.knn(x[:600], y, k, **options)
+        pairs = calipers.chamfer(x, y, point_reduction=None, **options)
+    assert_all_same(found, by_scan(x[:600], y, k, **options))
+    want = *by_scan(x, y, 1, **options), *by_scan(y, x, 1, **options)
     assert_all_same(pairs, [result[:, 0] for result in want])
 
 
@@ -55,7 +52,8 @@ def test_the_neighbours_are_the_true_ones(shift):
     random = np.random.default_rng(0)
     x, y = random.random((600, 3), np.float32) + shift, random.random((2600, 3), np.float32)
     want = norms(differences(x, y), 2).astype(float)
-    distances, indices = calipers.knn(x, y, 8)
+    with forced("boxes"), taken("boxes"):
+        distances, indices = calipers.knn(x, y, 8)
     for exact in np.sort(want)[:, :8], np.take_along_axis(want, indices, -1):
         np.testing.assert_allclose(distances, exact, rtol=tolerance(torch.float32))
 
@@ -63,7 +61,8 @@ def test_the_neighbours_are_the_true_ones(shift):
 def test_lengths_and_leaving_out_each_point_itself():
     lengths = [2600, 1777, 3, 0]
     x = np.random.default_rng(0).integers(0, 12, (4, 2600, 3)).astype(np.float32)
-    distances, indices = calipers.knn(x, None, 4, exclude_self=True, x_lengths=lengths)
+    with forced("boxes"), taken("boxes"):
+        distances, indices = calipers.knn(x, None, 4, exclude_self=True, x_lengths=lengths)
     for batch, length in enumerate(lengths):
         points = x[batch, :length].astype(np.int32)
         squares = np.square(points[:, None] - points).sum(-1).astype(np.float32)
