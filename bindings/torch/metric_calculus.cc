@@ -281,6 +281,43 @@ class InnerProductCalculus final : public MetricCalculus {
   }
 };
 
+// With s = |x| + |y| and c = sign(x - y) (1 + sign(x) sign(y)), a term's slopes are c |y| / s^2 and
+// -c |x| / s^2. Unlike the quotient rule, that does not cancel.
+class CanberraCalculus final : public DirectCalculus {
+  struct Columns {
+    explicit Columns(const Slab& slab)
+        : x(slab.x.abs()),
+          y(slab.y.abs()),
+          c((slab.x - slab.y).sign() * (1 + slab.x.sign() * slab.y.sign())),
+          factor(1 - (x + y).isinf().to(at::kDouble) / 2),
+          sum(x * factor + y * factor) {}
+
+    Tensor OverSum(const Tensor& values) const { return DivideOrZero(values * factor, sum); }
+
+    Tensor x, y, c;      // |x|, |y| and c.
+    Tensor factor, sum;  // The sum is s times a factor, which is 1/2 where s overflows.
+  };
+
+  // |y| dx - |x| dy cancels for close points that move together, so their common size comes out.
+  Tensor SlabTangent(const Slab& slab) const override {
+    const Columns columns(slab);
+    const Tensor common = columns.x.minimum(columns.y).detach();
+    const Tensor change = columns.OverSum(common) * (slab.dx - slab.dy) +
+                          columns.OverSum(columns.y - common) * slab.dx -
+                          columns.OverSum(columns.x - common) * slab.dy;
+    return columns.OverSum(columns.c * change).sum(-1, true);
+  }
+
+  TensorPair SlabCurvature(const Tensor& weights, const Slab& slab) const override {
+    const Columns columns(slab);
+    const Tensor x_growth = columns.OverSum(columns.c * slab.x.sign() * slab.dx);
+    const Tensor y_growth = columns.OverSum(columns.c * slab.y.sign() * slab.dy);
+    const Tensor growth = 2 * (x_growth + y_growth);
+    return {columns.OverSum(weights * (y_growth - columns.OverSum(columns.y) * growth)),
+            columns.OverSum(weights * (columns.OverSum(columns.x) * growth - x_growth))};
+  }
+};
+
 std::unique_ptr<const MetricCalculus> MinkowskiCalculus(double p, bool coarse) {
   if (p == 0 || p == 1 || std::isinf(p))
     return std::make_unique<PiecewiseLinearCalculus>(p, coarse);
@@ -301,6 +338,8 @@ std::unique_ptr<const MetricCalculus> CalculusOf(calipers_metric metric, at::Sca
       return std::make_unique<CosineCalculus>(coarse);
     case CALIPERS_INNER_PRODUCT:
       return std::make_unique<InnerProductCalculus>();
+    case CALIPERS_CANBERRA:
+      return std::make_unique<CanberraCalculus>();
   }
   TORCH_CHECK_NOT_IMPLEMENTED(false,
                               "calipers has no forward mode or second derivative for metric ",

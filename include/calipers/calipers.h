@@ -231,10 +231,10 @@ CALIPERS_API calipers_status calipers_plan_acos_backward(const calipers_context*
  */
 
 typedef CALIPERS_ENUM(calipers_metric_kind){
-    CALIPERS_MINKOWSKI = 0,
-    CALIPERS_SQEUCLIDEAN = 1,
+    CALIPERS_MINKOWSKI = 0,     CALIPERS_SQEUCLIDEAN = 1,
     CALIPERS_COSINE = 2,        /* 1 - cos; NaN for a row of zeros */
     CALIPERS_INNER_PRODUCT = 3, /* x . y; searches put the largest first */
+    CALIPERS_CANBERRA = 4,      /* the sum of |x - y| / (|x| + |y|), where 0 / 0 counts 0 */
 } calipers_metric_kind;
 
 typedef struct calipers_metric {

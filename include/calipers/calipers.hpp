@@ -122,6 +122,7 @@ inline constexpr calipers_metric kEuclidean = Minkowski(2);
 inline constexpr calipers_metric kSquaredEuclidean = {CALIPERS_SQEUCLIDEAN, 2};
 inline constexpr calipers_metric kCosine = {CALIPERS_COSINE, 2};
 inline constexpr calipers_metric kInnerProduct = {CALIPERS_INNER_PRODUCT, 2};
+inline constexpr calipers_metric kCanberra = {CALIPERS_CANBERRA, 2};
 
 // ---- One call: plans, allocates the workspace, and runs on the library's threads ----
 

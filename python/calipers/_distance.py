@@ -39,8 +39,8 @@ def cdist(
 ) -> Any:
     """Distances between the rows of `x` (..., m, d) and `y` (..., n, d), as (..., m, n).
 
-    Leading dimensions broadcast, and `y=None` means `x` against itself. `metric` is
-    "minkowski", with `p` from 0 to infinity, "sqeuclidean", "cosine" or "inner_product".
+    Leading dimensions broadcast, and `y=None` means `x` against itself. `metric` is "minkowski",
+    with `p` from 0 to infinity, "sqeuclidean", "cosine", "inner_product" or "canberra".
     """
     try:
         code = metric_code(metric, p)

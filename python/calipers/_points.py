@@ -11,7 +11,7 @@ from ._arrays import Array, are_tensors, as_input
 from ._dense import SEQUENCES, loaded_class, require_dense
 
 # In the order of calipers_metric_kind.
-METRICS = {"minkowski": 0, "sqeuclidean": 1, "cosine": 2, "inner_product": 3}
+METRICS = {"minkowski": 0, "sqeuclidean": 1, "cosine": 2, "inner_product": 3, "canberra": 4}
 # Under these the largest value is the nearest.
 SIMILARITIES = frozenset(["inner_product"])
 

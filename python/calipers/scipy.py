@@ -31,6 +31,7 @@ except ModuleNotFoundError:
 __all__ = ["cdist", "pdist"]
 
 ALIASES = {
+    "canberra": (),
     "chebyshev": ("chebychev", "cheby", "cheb", "ch"),
     "cityblock": ("cblock", "cb", "c"),
     "correlation": ("co",),
@@ -188,7 +189,7 @@ def _translate(
     _require(isinstance(p, Real) and (name == "hamming" or float(p) > 0))
     # Rounding to float32 could make different values equal.
     sets = _as_dtype(sets, np.result_type(*sets, dtype) if name == "hamming" else dtype)
-    problem = _Problem(sets, "sqeuclidean" if name == "sqeuclidean" else "minkowski", float(p))
+    problem = _Problem(sets, name if name in METRICS else "minkowski", float(p))
     if name == "seuclidean":
         weights = _inverse_variances(sets, options.get("V"))
     if name == "hamming":
@@ -239,8 +240,9 @@ def _apply_weights(problem: _Problem, weights: Array) -> None:
         problem.sets = map_once(lambda points: points[:, weights > 0], problem.sets)
         return
     dtype = problem.sets[0].dtype
+    scales_terms = problem.p == 0 or problem.metric == "canberra"  # These are no norms.
     with np.errstate(over="ignore", under="ignore"):
-        scales = (weights ** (1 / problem.p) if problem.p else weights).astype(dtype)
+        scales = (weights if scales_terms else weights ** (1 / problem.p)).astype(dtype)
     _require(np.all((weights == 0) | ((scales >= np.finfo(dtype).tiny) & (scales < math.inf))))
     problem.scales = scales
 

@@ -12,6 +12,7 @@ enum class Formula : uint8_t {
   kSquaredEuclidean,
   kCosine,
   kInnerProduct,
+  kCanberra,
   // These stand in for kAnyPower at some p.
   kCount,
   kManhattan,

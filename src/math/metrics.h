@@ -317,6 +317,41 @@ struct InnerProduct : SumOfTerms<InnerProduct> {
   }
 };
 
+// The sum of |x - y| / (|x| + |y|), where 0 / 0 counts 0.
+struct Canberra : SumOfTerms<Canberra> {
+  static constexpr Traits kTraits = {.positive_terms = true};
+
+  // A column's coordinates, halved if |x| + |y| would overflow. That changes no term.
+  template <class V>
+  struct Column {
+    CALIPERS_INLINE Column(V given_x, V given_y)
+        : factor(IfThenElse(IsInf(Abs(given_x) + Abs(given_y)), Splat<V>(0.5), Splat<V>(1))),
+          x(given_x * factor),
+          y(given_y * factor),
+          divisor(IfThenElse(x == y, Splat<V>(1), Abs(x) + Abs(y))) {}
+
+    V factor, x, y, divisor;
+  };
+
+  template <class V>
+  CALIPERS_INLINE V Step(V sum, V x, V y) const {
+    const Column<V> column(x, y);
+    return sum + Abs(column.x - column.y) / column.divisor;
+  }
+  // With s = |x| + |y|, the slope for x is sign(x - y) (|y| + sign(x) y) / s^2. Unlike the quotient
+  // rule that does not cancel, and dividing by s twice keeps it in range.
+  template <class V>
+  CALIPERS_INLINE PairSlopes<V> Slopes(V x, V y, V /*reference*/) const {
+    const Column<V> column(x, y);
+    const V sign = Sign(column.x - column.y) * column.factor;
+    const auto slope = [&](V own, V other) CALIPERS_INLINE_LAMBDA {
+      const V share = other / column.divisor;
+      return MulAdd(Sign(own) * sign, share, sign * Abs(share)) / column.divisor;
+    };
+    return {slope(x, column.y), Neg(slope(y, column.x))};
+  }
+};
+
 // Calls visit with the struct of `formula`. `p` is a number, or the AnyPower made of it earlier.
 template <class T, class P, class Visit>
 CALIPERS_INLINE auto VisitMetric(Formula formula, const P& p, const Visit& visit) {
@@ -327,6 +362,8 @@ CALIPERS_INLINE auto VisitMetric(Formula formula, const P& p, const Visit& visit
       return visit(Cosine{});
     case Formula::kInnerProduct:
       return visit(InnerProduct{});
+    case Formula::kCanberra:
+      return visit(Canberra{});
     case Formula::kCount:
       return visit(CountOfUnequal{});
     case Formula::kManhattan:

@@ -20,7 +20,7 @@ template <class T>
 inline constexpr double kTolerance = sizeof(T) == 4 ? 1e-5 : 1e-13;
 
 inline std::vector<calipers_metric> EveryKindOfMetric() {
-  std::vector metrics = {kSquaredEuclidean, kCosine, kInnerProduct};
+  std::vector metrics = {kSquaredEuclidean, kCosine, kInnerProduct, kCanberra};
   for (const double p : kEveryKindOfP) metrics.push_back(Minkowski(p));
   return metrics;
 }
@@ -80,6 +80,17 @@ Wide ExactCosineDistance(std::span<T> x, std::span<T> y) {
   return minors / norms / (1 + cosine);
 }
 
+inline Wide CanberraTerm(Wide x, Wide y) {
+  return x == 0 && y == 0 ? 0 : std::abs(x - y) / (std::abs(x) + std::abs(y));
+}
+
+// The derivative of that term by x, by the quotient rule.
+inline Wide CanberraSlope(Wide x, Wide y) {
+  const auto sign = [](Wide v) { return static_cast<Wide>((v > 0) - (v < 0)); };
+  const Wide sum = std::abs(x) + std::abs(y);
+  return x == y ? 0 : (sign(x - y) * sum - std::abs(x - y) * sign(x)) / (sum * sum);
+}
+
 // A distance, with what its promised error depends on.
 struct Exact {
   Wide value;
@@ -92,6 +103,10 @@ Exact ExactPair(std::span<T> x, std::span<T> y, calipers_metric metric) {
   if (metric.kind == CALIPERS_COSINE) return {ExactCosineDistance(x, y), 2};
   if (metric.kind == CALIPERS_INNER_PRODUCT)
     return {Dot(x, y), 2, std::sqrt(Dot(x, x) * Dot(y, y))};
+  if (metric.kind == CALIPERS_CANBERRA) {
+    return {std::inner_product(x.begin(), x.end(), y.begin(), Wide{0}, std::plus(), CanberraTerm),
+            2};
+  }
   const Wide distance = ExactDistance(x, y, metric.p);
   return {metric.kind == CALIPERS_SQEUCLIDEAN ? distance * distance : distance, metric.p};
 }
@@ -152,10 +167,13 @@ void AddPair(const Array<T>& x, int64_t i, const Array<T>& y, int64_t j, T grad,
     for (int64_t k = 0; const Wide slope : CosineSlopes(y[j], x[i])) of_y.Add(j, k++, grad, slope);
     return;
   }
-  if (metric.kind == CALIPERS_INNER_PRODUCT) {
+  if (metric.kind == CALIPERS_INNER_PRODUCT || metric.kind == CALIPERS_CANBERRA) {
+    const auto slope = [&](Wide own, Wide other) {
+      return metric.kind == CALIPERS_CANBERRA ? CanberraSlope(own, other) : other;
+    };
     for (int64_t k = 0; k < x.size(1); ++k) {
-      of_x.Add(i, k, grad, y[j][k]);
-      of_y.Add(j, k, grad, x[i][k]);
+      of_x.Add(i, k, grad, slope(x[i][k], y[j][k]));
+      of_y.Add(j, k, grad, slope(y[j][k], x[i][k]));
     }
     return;
   }

@@ -179,6 +179,75 @@ TEST_P(Metrics, InnerProductOfASetAgainstItselfHasGradientOnItsDiagonal) {
   }
 }
 
+TEST_P(Metrics, CanberraOfZerosTiesAndValuesThatAreNotFinite) {
+  ForBothPrecisions([]<class T>(T) {
+    const auto x = Points<T>(13, 5, 1, {.whole = true}), y = Points<T>(19, 5, 2, {.whole = true});
+    std::ranges::fill(x[0], T{0});
+    std::ranges::fill(y[0], -T{0});
+    for (const char* ways : {"single pairs, column lanes", "direct, pair lanes"}) {
+      const ForcedRoute route(ways);
+      ExpectExactAgainstItself(x, kCanberra);
+      ExpectExactGradients(x, y, kCanberra);
+      ExpectExactGradientsAgainstItself(x, kCanberra);
+    }
+    x[1][0] = y[1][0] = y[2][4] = std::numeric_limits<T>::infinity();
+    x[2][1] = std::numeric_limits<T>::quiet_NaN();
+    ExpectExactDistances(x, y, kCanberra);
+    ExpectTrueNeighbours(x, y, 18, kCanberra);
+  });
+}
+
+TEST_P(Metrics, CanberraAtAnyMagnitude) {
+  ForBothPrecisions([]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    for (const double size : {Limits::denorm_min() * 50.0, 1.0, 0.7 * Limits::max()}) {
+      for (const double spread : {1e-6, 0.1}) {
+        const Cloud cloud = {.scale = spread * size, .offset = size};
+        const auto x = Points<T>(7, 9, 1, cloud), y = Points<T>(120, 9, 2, cloud);
+        x[0][0] = -x[0][0];
+        ExpectExactDistances(x, y, kCanberra);
+        ExpectScreeningChangesNothing(x, y, kCanberra);
+      }
+    }
+  });
+}
+
+// Slopes can be far below 1, so here each is held to the tolerance of its own size.
+TEST_P(Metrics, CanberraSlopesNeitherCancelNorLeaveTheRangeEarly) {
+  ForBothPrecisions([]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    const T root = std::sqrt(Limits::max());
+    for (const auto& [a, b] : {std::pair<T, T>(1, 1e-30),
+                               {Limits::max(), Limits::max() / 2},
+                               {4 * root, 8 * root},
+                               {Limits::min(), 3 * Limits::min()}}) {
+      const auto x = Points<T>(1, 1, 1, {0, a}), y = Points<T>(1, 1, 1, {0, b});
+      const auto grad_x = Like(x), grad_y = Like(y), one = Points<T>(1, 1, 1, {0, 1});
+      Compute(calipers_plan_cdist_backward, one.get(), x.get(), y.get(), kCanberra,
+              Cdist(x, &y, kCanberra).get(), grad_x.get(), grad_y.get());
+      const Wide factor = (a > b ? 2 : -2) / ((Wide{a} + b) * (Wide{a} + b));
+      EXPECT_TRUE(KeepsPromise(grad_x[0][0], {factor * b, 2, std::abs(factor * b)}));
+      EXPECT_TRUE(KeepsPromise(grad_y[0][0], {-factor * a, 2, std::abs(factor * a)}));
+    }
+  });
+}
+
+TEST_P(Metrics, CanberraScalesMultiplyItsTerms) {
+  const auto x = Points<float>(25, 130, 1), y = Points<float>(17, 130, 2);
+  const Array<float> scales({130}), out({25, 17});
+  std::iota(scales.values().begin(), scales.values().end(), 0.0F);
+  for (const char* way : {"single pairs", "direct"}) {
+    const ForcedRoute route(way);
+    Compute(calipers_plan_scaled_cdist, x.get(), y.get(), scales.get(), kCanberra, out.get());
+    for (int64_t j = 0; j < 17; ++j) {
+      Wide exact = 0;
+      for (int64_t k = 0; k < 130; ++k)
+        exact += scales.values()[k] * CanberraTerm(x[24][k], y[j][k]);
+      ASSERT_TRUE(KeepsPromise(out[24][j], {exact, 2}));
+    }
+  }
+}
+
 TEST_P(Metrics, ScaledColumnsKeepClosePairs) {
   for (const double p : kEveryKindOfP) {
     for (const auto& [m, d] : {std::array<int64_t, 2>{1, 1100}, {25, 130}}) {

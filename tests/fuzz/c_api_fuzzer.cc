@@ -74,7 +74,7 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
                           calipers_plan** plan) {
   constexpr double kPs[] = {2, 1, 0, 0.5, 1.5, 2.5, 3, 4, 0.3, 7.3, INFINITY, NAN, -1, 1e9};
   const double p = make.Rarely() ? std::exp2(make.Below(2200) - 1100) : kPs[make.Below(14)];
-  const calipers_metric metric = {make.Choice<calipers_metric_kind>(make.Below(2) ? 4 : 1), p};
+  const calipers_metric metric = {make.Choice<calipers_metric_kind>(make.Below(2) ? 5 : 1), p};
   const auto dtype = make.Choice<calipers_dtype>(4, CALIPERS_FLOAT16);
   const Shape batch = make.Batch();
   const int64_t m = make.Size(70);

@@ -20,6 +20,8 @@ def precise_distance(x, y, p=2, metric="minkowski"):
         return 1 - x @ y / mp.sqrt((x @ x) * (y @ y))
     if metric == "inner_product":
         return x @ y
+    if metric == "canberra":
+        return sum(abs(x - y) / (abs(x) + abs(y)))
     if metric == "sqeuclidean":
         return (x - y) @ (x - y)
     return max(abs(x - y)) if p == math.inf else sum(abs(x - y) ** mp.mpf(p)) ** (1 / mp.mpf(p))
@@ -39,10 +41,11 @@ def precise_derivatives(x, dx, weights, pairs, **metric):
     """For the listed pairs of rows of `x`: their tangents, and a Hessian product along `dx`."""
     x, dx, weights, d = precise(x), precise(dx), precise(weights), x.shape[-1]
     tangents, product = [], x * 0
+    # Under these metrics equal coordinates are at a kink, where a derivative counts as 0.
+    kinks = metric.get("p", 2) < 2 or metric.get("metric") == "canberra"
     for weight, rows in zip(weights, map(list, pairs), strict=True):
         pair = x[rows] - x[rows[0]] if metric.get("metric") in OF_DIFFERENCES else x[rows]
-        # For p < 2, equal coordinates are at a kink, where a derivative counts as 0.
-        smooth = np.tile((pair[0] != pair[1]) | (metric.get("p", 2) >= 2), 2).astype(int)
+        smooth = np.tile((pair[0] != pair[1]) | (not kinks), 2).astype(int)
         z, v = pair.flatten(), dx[rows].flatten() * smooth
         tangent = derivative(lambda a: precise_distance(a[:d], a[d:], **metric), v, max(abs(z)))
         tangents.append(tangent(z))

@@ -25,6 +25,9 @@ def exact_cdist(x, y, p=2):
 def exact_metric(x, y, metric):
     if metric == "inner_product":
         return x.double() @ y.double().mT
+    if metric == "canberra":
+        x, y = x.double().unsqueeze(-2), y.double().unsqueeze(-3)
+        return ((x - y).abs() / (x.abs() + y.abs()).masked_fill(x == y, 1)).sum(-1)
     if metric == "cosine":
         x, y = (a.double() / a.double().norm(dim=-1, keepdim=True) for a in (x, y))
     squares = (x.double().unsqueeze(-2) - y.double().unsqueeze(-3)).square().sum(-1)

@@ -103,9 +103,14 @@ def test_other_metrics(random, dtype):
     x, y, _ = draw(random, dtype, lambda p: p == 2)
     squares = norms(differences(x, y), 2) ** 2
     cosine = norms(differences(*(exact(a) / norms(exact(a), 2)[..., None] for a in (x, y))), 2)
+    sums = np.abs(exact(x))[..., :, None, :] + np.abs(exact(y))[..., None, :, :]
+    canberra = (np.abs(differences(x, y)) / np.where(sums == 0, 1, sums)).sum(-1)
     for got in everywhere(
-        lambda: [calipers.cdist(x, y, metric=name) for name in ("sqeuclidean", "cosine")]
+        lambda: [
+            calipers.cdist(x, y, metric=name) for name in ("sqeuclidean", "cosine", "canberra")
+        ]
     ):
+        assert_distances(got[2], canberra, 2)
         assert_distances(got[0], squares, 2)
         # The reference's own unit rows are rounded.
         assert_distances(got[1], cosine**2 / 2, 2, slack=(cosine + 2.0**-58) * 2.0**-58)

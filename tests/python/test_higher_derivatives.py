@@ -15,7 +15,7 @@ import calipers
 
 METRICS = {
     **{str(p): {"p": p} for p in (1, 1.5, 2, 7.3, math.inf)},
-    **{name: {"metric": name} for name in ("sqeuclidean", "cosine", "inner_product")},
+    **{name: {"metric": name} for name in ("sqeuclidean", "cosine", "inner_product", "canberra")},
 }
 every_metric = pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
 
@@ -57,7 +57,7 @@ def awkward_motions(dtype):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("name", [name for name in METRICS if name != "cosine"])
+@pytest.mark.parametrize("name", [name for name in METRICS if name not in ("cosine", "canberra")])
 def test_any_offset_and_scale(name, dtype):
     for case, (x, v, weight) in enumerate(awkward_motions(dtype)):
         operator = list(OPERATORS)[(case + list(METRICS).index(name)) % len(OPERATORS)]
@@ -73,6 +73,16 @@ def test_cosine_at_any_scale_and_angle(operator, dtype):
     for rows in (x, parallel):
         for scale in (1, huge, 1 / huge):
             assert_derivatives(operator, rows * scale, v * scale, metric="cosine")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("operator", ["cdist", "knn"])
+def test_canberra_at_any_offset_and_scale(operator, dtype):
+    x, v = 2 + points(4, 3, dtype=dtype).sin(), points(4, 3, dtype=dtype, seed=1).sin()
+    limits = torch.finfo(dtype)
+    assert_derivatives(operator, x + 0.01 / limits.eps, v + 0.01 / limits.eps, metric="canberra")
+    for scale in (1, -(limits.max**0.65), limits.max**-0.65, limits.max / 3.1):
+        assert_derivatives(operator, x * scale, v * scale, abs(scale) / 4, metric="canberra")
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
@@ -136,20 +146,21 @@ def test_ignored_pairs_add_nothing(name, dtype):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_ignored_inner_products_add_nothing(operator, dtype):
+@pytest.mark.parametrize("metric", ["inner_product", "canberra"])
+def test_ignored_pairs_that_are_not_far_add_nothing(metric, operator, dtype):
     """Here a search may choose the padding, so the real pairs are listed."""
     x, v = points(6, 3, dtype=dtype), points(6, 3, dtype=dtype, seed=1)
     for fill in (math.nan, math.inf, torch.finfo(dtype).max):
         padded = torch.cat([x[:4], torch.tensor([[-fill], [fill]], dtype=dtype).expand(2, 3)])
-        pairs = pairs_of(operator, padded, metric="inner_product")
+        pairs = pairs_of(operator, padded, metric=metric)
         kept = pairs.lt(4).all(1)
         i, j = pairs[kept].T
 
         def exact(a, i=i, j=j):
-            return (a[i] * a[j]).sum(1).square().sum()
+            return exact_metric(a[i, None], a[j, None], metric).square().sum()
 
         def loss(a, kept=kept):
-            return OPERATORS[operator](a, metric="inner_product")[kept].square().sum()
+            return OPERATORS[operator](a, metric=metric)[kept].square().sum()
 
         for got in hessian_products(loss, padded, v):
             assert_close(got, next(hessian_products(exact, x, v)))
@@ -205,7 +216,7 @@ def test_nothing_to_measure(name, shape):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("name", ["2", "7.3", "sqeuclidean", "cosine", "inner_product"])
+@pytest.mark.parametrize("name", ["2", "7.3", "sqeuclidean", "cosine", "inner_product", "canberra"])
 def test_third_derivatives_in_each_mode(name, dtype):
     x, v = points(4, 3, dtype=dtype), points(4, 3, dtype=dtype, seed=1)
     metric = METRICS[name]

@@ -16,7 +16,7 @@ from support import served
 
 import calipers
 
-METRICS = ["sqeuclidean", "cosine", "inner_product"]
+METRICS = ["sqeuclidean", "cosine", "inner_product", "canberra"]
 
 
 def forms(metric):

@@ -76,7 +76,7 @@ def test_masked_and_sparse_operands_are_refused(spoiler, kind):
                 call(name, kind, **{key: spoil(value)})
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "canberra"])
+@pytest.mark.parametrize("metric", ["euclidean", "braycurtis"])
 @pytest.mark.parametrize(("cause", "spoil"), SPOILERS.values(), ids=SPOILERS)
 def test_the_scipy_functions_refuse_them_too(cause, spoil, metric):
     for key, value in {"XA": SQUARE, "XB": SQUARE, "out": SQUARE, "w": np.ones(2)}.items():
@@ -144,7 +144,7 @@ def test_frames_of_mixed_columns(frame):
     np.testing.assert_allclose(calipers.knn(frame, None, 3).distances, np.sort(exact), rtol=1e-13)
     assert calipers.chamfer(frame, FRAME_VALUES) == 0
     np.testing.assert_array_equal(calipers.div(frame, 2), FRAME_VALUES / 2)
-    for metric in ("euclidean", "canberra"):
+    for metric in ("euclidean", "braycurtis"):
         expected = distance.pdist(FRAME_VALUES, metric)
         np.testing.assert_allclose(calipers.scipy.pdist(frame, metric), expected, rtol=1e-13)
 

@@ -40,8 +40,15 @@ def test_aliases_are_scipys(without_scipy):
     for name, aliases in calipers.scipy.ALIASES.items():
         assert {name, *aliases} == set(distance._METRICS[name].aka)
         np.testing.assert_array_equal(
-            calipers.scipy.pdist(X, aliases[0].upper()), calipers.scipy.pdist(X, name)
+            calipers.scipy.pdist(X, (*aliases, name)[0].upper()), calipers.scipy.pdist(X, name)
         )
+
+
+@pytest.mark.parametrize("weights", [None, [0, 2, 0.5]])
+def test_canberra_of_zeros_and_values_that_are_not_finite(weights, without_scipy):
+    x = np.array([[0, 0, 0], [0, -1, 2], [0, 1, 2], [np.nan, 1, 1], [1, 1, np.inf], [1, 1, np.inf]])
+    got = calipers.scipy.pdist(x, "canberra", w=weights)
+    np.testing.assert_allclose(got, distance.pdist(x, "canberra", w=weights), rtol=1e-13)
 
 
 def test_weights_do_not_round_away_close_pairs(without_scipy):
@@ -100,7 +107,7 @@ def test_the_result_is_float64_and_can_go_to_out(without_scipy):
     np.testing.assert_allclose(out, distance.cdist(X.astype(np.float32), Y > 0), rtol=1e-13)
 
 
-@pytest.mark.parametrize("metric", ["canberra", "hamming", lambda u, v: u[0] + v[1]])
+@pytest.mark.parametrize("metric", ["braycurtis", "hamming", lambda u, v: u[0] + v[1]])
 def test_anything_else_goes_to_scipy(metric):
     x = np.array([[np.nan, 1, np.inf], [2, 1, np.inf], [3, 4, 5]])
     np.testing.assert_array_equal(calipers.scipy.pdist(x, metric), distance.pdist(x, metric))
