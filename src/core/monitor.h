@@ -36,7 +36,7 @@ class Monitor {
 
   Tally* tally_;
   std::thread::id caller_ = std::this_thread::get_id();
-  Clock::time_point next_poll_{};
+  Clock::time_point next_poll_;
   std::atomic<bool> interrupted_ = false;
 };
 
@@ -60,7 +60,8 @@ class Reporter {
   }
 
   void Worked(int64_t work) {
-    if ((work_until_poll_ -= work) > 0) return;
+    work_until_poll_ -= work;
+    if (work_until_poll_ > 0) return;
     work_until_poll_ = kWorkPerPoll;
     if (monitor_.Poll()) monitor_.FailIfInterrupted();
   }

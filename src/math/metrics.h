@@ -41,7 +41,7 @@ CALIPERS_INLINE V UnlessCoincident(V dist, V value) {
 
 // The base of every metric, with the Finish and Weigh of a plain sum of terms.
 template <class Metric>
-struct SumOfTerms {
+struct SumOfTerms {  // NOLINT(bugprone-crtp-constructor-accessibility): metrics are aggregates
   // The struct that has the steps and slopes. Metrics that inherit those share their loops too.
   using Terms = Metric;
 
@@ -57,7 +57,7 @@ struct SumOfTerms {
 
 // The base of metrics that see only x - y. They have AddTerm(sum, diff) and Slope(diff, reference).
 template <class Metric>
-struct OfDifferences : SumOfTerms<Metric> {
+struct OfDifferences : SumOfTerms<Metric> {  // NOLINT(bugprone-crtp-constructor-accessibility)
   template <class V>
   CALIPERS_INLINE V Step(V sum, V x, V y) const {
     return static_cast<const Metric&>(*this).AddTerm(sum, x - y);

@@ -189,8 +189,8 @@ class ElementwiseKernel final : public Kernel {
         body(place);
         if (lasts) Worked(kWorkOfStridedElement * place.rows * place.columns);
         for (int d = 0; d < rank; ++d) {
-          if ((index[d] += TileSize(d)) < job_.shape[d]) break;
-          index[d] = 0;
+          index[d] = index[d] + TileSize(d) < job_.shape[d] ? index[d] + TileSize(d) : 0;
+          if (index[d] > 0) break;
         }
       }
     });

@@ -49,7 +49,8 @@ class NeighbourGradients {
   void CheckIndices(const Pointers& data) const {
     const int64_t n = job_.pairs.y.rows;
     if (job_.lists) CheckOffsets(data, job_.pairs, *job_.lists);
-    for (int64_t batch = 0; batch < (job_.k > 0 ? job_.pairs.batches() : 0); ++batch) {
+    if (job_.k == 0) return;
+    for (int64_t batch = 0; batch < job_.pairs.batches(); ++batch) {
       ForEachChosenPair(data, job_, batch, {0, job_.pairs.x.rows},
                         [n](int64_t, int64_t, int64_t j) {
                           Require(j >= -1 && j < n, Status::kBadValue, "indices holds ", j,

@@ -12,7 +12,7 @@ struct GradientRoute {
   bool swaps = false;           // The blocks need an x that wants its gradient.
   bool pairs_in_lanes = false;  // Otherwise columns are.
   Form remeasuring = Form::kSinglePairs;
-  GradientSchedule schedule{};
+  GradientSchedule schedule{};  // NOLINT(readability-redundant-member-init): it may be left out
   double work = 0;
   int64_t band = 0;  // A task takes this many columns.
 };

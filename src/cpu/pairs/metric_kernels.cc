@@ -162,9 +162,8 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
     int64_t unreported = 0;
     for (int64_t n = 0; n < list.count; n += kLanes<T>) {
       const PairList part = list.Part(n, kLanes<T>);
-      if ((unreported += kLanes<T> * (first.depth * kTraits.cost + kPairWork)) > kWorkPerReport) {
-        Worked(std::exchange(unreported, 0));
-      }
+      unreported += kLanes<T> * (first.depth * kTraits.cost + kPairWork);
+      if (unreported > kWorkPerReport) Worked(std::exchange(unreported, 0));
       auto doubts = hn::FirstN(d, part.count);
       if constexpr (!kTraits.normalises) {
         Vec<T> sums;
