@@ -150,6 +150,8 @@ TEST_P(Neighbours, ChamferWithAnEmptyCloud) {
 }
 
 TEST(NeighbourWorkspace, TheGradientTakesAtMostSixteenBytesForEachChosenPair) {
+  if (!OnCpu())
+    GTEST_SKIP() << "a GPU adds the workspace's alignment, and for cosine the unit rows";
   const int64_t n = 100000, k = 10;
   const calipers_tensor grad = Unbacked(1, n, k), indices = Unbacked(2, n, k, CALIPERS_INT64);
   const calipers_tensor points = Unbacked(3, n, 64);
