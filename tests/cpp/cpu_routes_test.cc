@@ -267,11 +267,6 @@ TEST_P(CpuRoutes, SearchesInEachForm) {
   });
 }
 
-TEST_P(CpuRoutes, SearchInBoxes) {
-  const ForcedRoute route("boxes");
-  ExpectTrueNeighbours(Points<float>(50, 3, 1), Points<float>(300, 3, 2), 4, kEuclidean);
-}
-
 TEST_P(CpuRoutes, ScreensRefuseWhatTheyCannotTellApart) {
   const Cloud three_points = {.scale = 1000, .clusters = 3};
   for (const std::string& way : {std::string("product"), BestScreen()}) {

@@ -1,4 +1,4 @@
-"""The local search of large point clouds, which must equal the full search bit for bit."""
+"""The search of point clouds in a tree, which must equal the scan bit for bit."""
 
 import math
 
@@ -13,6 +13,11 @@ from support import forced, taken
 import calipers
 
 
+@pytest.fixture(params=[("tree",), ("tree", "packets")], ids=["lone", "packets"])
+def walk(request):
+    return request.param
+
+
 def by_scan(x, y, k, **options):
     with forced("direct"), taken("direct"):
         return calipers.knn(x, y, k, **options)
@@ -23,23 +28,23 @@ def assert_all_same(got, want):
         assert_same(one, other)
 
 
-def test_large_clouds_take_the_local_search():
-    y = np.random.default_rng(0).random((2600, 3))
-    with taken("boxes"):
-        calipers.knn(y[:600], y, 20)
-    with taken("boxes"):
-        calipers.chamfer(y[:1300], y)
+def test_large_clouds_take_the_tree():
+    y = np.random.default_rng(0).random((9000, 3))
+    with taken("tree"):
+        calipers.knn(y[:3000], y, 8)
+    with taken("tree"):
+        calipers.chamfer(y[:5000], y)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_awkward_clouds(seed, instruction_set):
+def test_awkward_clouds(seed, instruction_set, walk):
     random = np.random.default_rng(seed)
     dtype, d = FLOATS[seed % len(FLOATS)], random.integers(1, 5)
     x, y = awkward_points(random, dtype, (1300, d), (2600, d))
     options = pick(random, [{"p": p} for p in (0.5, 1, 2, 2, 3, math.inf)] + [{}])
     options["metric"] = "minkowski" if options else "sqeuclidean"
     k = pick(random, [2, 5, 20])
-    with forced("boxes"), taken("boxes"):
+    with forced(*walk), taken(*walk):
         found = calipers.knn(x[:600], y, k, **options)
         pairs = calipers.chamfer(x, y, point_reduction=None, **options)
     assert_all_same(found, by_scan(x[:600], y, k, **options))
@@ -48,20 +53,20 @@ def test_awkward_clouds(seed, instruction_set):
 
 
 @pytest.mark.parametrize("shift", [0, 0.5, 10])
-def test_the_neighbours_are_the_true_ones(shift):
+def test_the_neighbours_are_the_true_ones(shift, walk):
     random = np.random.default_rng(0)
     x, y = random.random((600, 3), np.float32) + shift, random.random((2600, 3), np.float32)
     want = norms(differences(x, y), 2).astype(float)
-    with forced("boxes"), taken("boxes"):
+    with forced(*walk), taken(*walk):
         distances, indices = calipers.knn(x, y, 8)
     for exact in np.sort(want)[:, :8], np.take_along_axis(want, indices, -1):
         np.testing.assert_allclose(distances, exact, rtol=tolerance(torch.float32))
 
 
-def test_lengths_and_leaving_out_each_point_itself():
+def test_lengths_and_leaving_out_each_point_itself(walk):
     lengths = [2600, 1777, 3, 0]
     x = np.random.default_rng(0).integers(0, 12, (4, 2600, 3)).astype(np.float32)
-    with forced("boxes"), taken("boxes"):
+    with forced(*walk), taken(*walk):
         distances, indices = calipers.knn(x, None, 4, exclude_self=True, x_lengths=lengths)
     for batch, length in enumerate(lengths):
         points = x[batch, :length].astype(np.int32)

@@ -38,7 +38,7 @@ Form ChooseSearchForm(const Pairs& pairs, int64_t k) {
 
 template <class T>
 SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given) {
-  if (const auto tree = ChooseTreeRoute<T>(given)) return {.tree = tree};
+  if (const auto tree = ChooseTreeRoute<T>(given, given.k)) return {.tree = tree};
   SearchRoute route;
   route.copies_y = HasScatteredY(given.pairs) &&
                    Takes(Way::kCopied, given.pairs.x.rows >=
@@ -81,7 +81,8 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
 
 template <class T>
 SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
-  if (const auto tree = ChooseTreeRoute<T>(job)) return {.tree = tree};
+  if (const auto tree = ChooseTreeRoute<T>(job, std::min(job.k, kUsualNeighbours)))
+    return {.tree = tree};
   const Pairs& pairs = job.pairs;
   SearchRoute route;
   route.copies_y = HasScatteredY(pairs) && Takes(Way::kCopied, pairs.x.rows > kStripRows);

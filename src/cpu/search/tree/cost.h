@@ -1,33 +1,111 @@
-// Whether a search is cheaper in a tree than by a scan.
+// Whether a search is cheaper in a tree than by a scan, and how to walk the tree. The estimates are
+// in nanoseconds of one thread. They are fitted to uniform points, which a tree prunes worst, and
+// lie within about a third of the measured times.
 #pragma once
 
+#include <cmath>
+
 #include "core/neighbour_job.h"
-#include "cpu/pairs/tiling.h"
 #include "cpu/search/tree/forest.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
 // How one side's queries go through the other's tree.
 struct TreeWalk {
-  bool in_packets;
-  double work_of_query;
+  bool in_packets = false;
+  double work_of_query = 0;
 };
 
 struct TreeRoute {
-  TreeWalk of_x, of_y;
+  TreeWalk of_x{}, of_y{};
 };
 
-inline bool IndexHoldsTree(const Pairs& pairs) { return AllowsTree(pairs) && pairs.depth <= 16; }
-
-template <class T>
-std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job) {
-  const Pairs& pairs = job.pairs;
-  if (!AllowsTree(pairs) || (job.index && !IndexHoldsTree(pairs)) || !Takes(Way::kTree, false))
-    return std::nullopt;
-  const TreeWalk walk = {Takes(Way::kPackets, true), 3000};
-  return TreeRoute{walk, walk};
+// An index cannot know its queries, so it holds a tree wherever there are enough points to prune.
+inline bool IndexHoldsTree(const Pairs& pairs) {
+  return AllowsTree(pairs) && pairs.y.rows >> pairs.depth >= kLeastPointsPerOrthant;
 }
 
-inline bool SamplingInTreePays(const FarthestJob& job) { return job.k > 8; }
+// Estimates the search of m queries among n points.
+template <class T>
+class SearchCosts {
+ public:
+  SearchCosts(const Pairs& pairs, int64_t k)
+      : m_(static_cast<double>(pairs.x.rows)),
+        n_(static_cast<double>(pairs.y.rows)),
+        k_(static_cast<double>(k)),
+        depth_(static_cast<double>(pairs.depth)),
+        cost_(pairs.traits.cost) {}
+
+  double Scan() const {
+    // From a few columns on, the screens of the Euclidean metrics hide the rest.
+    const double terms = cost_ == 1 ? std::min(depth_, 5.0) : depth_ * cost_;
+    const double ranking = k_ > 1 ? 3.6 * k_ * std::log2(1 + n_ / k_) : 0;
+    return 0.17 * n_ * depth_ + m_ * (12 + ranking + 0.33 * (terms + 1) * n_ / kLanes<T>);
+  }
+
+  double Build(double points) const {
+    return 0.22 * (depth_ + 1) * points * std::log2(1 + points / 16);
+  }
+
+  TreeWalk Walk() const {
+    // A query meets the leaves that touch its neighbours, and a packet those that touch any of its
+    // queries'. Each is about a cube, whose edge is counted in spacings of the points.
+    const auto edge_of = [&](double points) { return std::pow(points, 1 / depth_); };
+    const double queries = std::min<double>(m_, kLanes<T>), levels = std::log2(1 + n_);
+    const double edge = edge_of(32) + 0.9 * edge_of(k_);
+    const double met_alone = std::min(n_, std::pow(edge, depth_));
+    const double met_together = std::min(
+        {n_, queries * met_alone, std::pow(edge + 0.9 * edge_of((queries - 1) * n_ / m_), depth_)});
+    const double alone = levels * (6.5 + 0.22 * met_alone) + 6 * k_ +
+                         0.3 * met_alone * depth_ * (cost_ - 1) / kLanes<T>;
+    const double together =
+        (33 * levels * met_together / met_alone + 0.45 * met_together * (depth_ * cost_ + 1) +
+         11 * k_ * (1 + 0.15 * k_) * std::log2(1 + met_together / k_) * kLanes<T> / 16) /
+        queries;
+    const bool in_packets = Takes(Way::kPackets, together < alone);
+    return {in_packets, (in_packets ? together : alone) * kWorkPerNanosecond};
+  }
+
+ private:
+  double m_, n_, k_, depth_, cost_;
+};
+
+// A tree copies its points, which a view may repeat far beyond the memory that they take.
+inline bool TreesOutgrowPoints(const NeighbourJob& job) {
+  const Side& y = job.pairs.y;
+  const int64_t held = y.own_batches() * (y.points.row_stride == 0 ? 1 : y.rows);
+  const auto copied =
+      static_cast<double>(TreesOf(job.pairs, y, job.y_lengths)) * static_cast<double>(y.rows);
+  return copied > static_cast<double>(std::max(held, kMostRepeatedTreePoints));
+}
+
+// Each query is expected to keep k neighbours.
+template <class T>
+std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job, int64_t k) {
+  const Pairs& pairs = job.pairs;
+  if (job.index ? !IndexHoldsTree(pairs) : !AllowsTree(pairs) || TreesOutgrowPoints(job)) return {};
+  const SearchCosts<T> costs(pairs, k);
+  const auto batches = static_cast<double>(pairs.batches());
+  const double scan = costs.Scan() * (job.of_y ? kChamferScans : 1);
+  // The rest of the estimate would take a small call a noticeable time.
+  if (!Takes(Way::kTree, scan > kNanosecondsPerTree)) return {};
+
+  const auto build = [&](const Side& side, const std::optional<MatrixLayout>& lengths) {
+    return costs.Build(static_cast<double>(side.rows)) *
+           static_cast<double>(TreesOf(pairs, side, lengths)) / batches;
+  };
+  TreeRoute route = {.of_x = costs.Walk()};
+  if (job.of_y) route.of_y = SearchCosts<T>(pairs.Swapped(), k).Walk();
+  const double walks = route.of_x.work_of_query * static_cast<double>(pairs.x.rows) +
+                       route.of_y.work_of_query * static_cast<double>(pairs.y.rows);
+  const double tree = kNanosecondsPerTree + build(pairs.x, job.x_lengths) +
+                      (job.index ? 0 : build(pairs.y, job.y_lengths)) + walks / kWorkPerNanosecond;
+  return Takes(Way::kTree, tree < scan) ? std::optional(route) : std::nullopt;
+}
+
+// The first picks visit most of the tree, and the more of them the more columns there are.
+inline bool SamplingInTreePays(const FarthestJob& job) {
+  return job.k >> job.pairs.depth >= kLeastPicksPerOrthant;
+}
 
 }  // namespace calipers::cpu::CALIPERS_ISA

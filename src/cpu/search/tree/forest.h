@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <span>
 #include <thread>
 
 #include "cpu/pairs/driver.h"

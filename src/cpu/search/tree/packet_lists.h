@@ -37,9 +37,9 @@ class PacketLists {
     if (k_ == 1) {
       const Vec<Row> before = last.row;
       for (int hit = 0; hit < count; ++hit) {
- const auto wanted = wanted_by(hit, offered);
- last = Choose(wanted, offered, last);
-}
+        const auto wanted = wanted_by(hit, offered);
+        last = Choose(wanted, offered, last);
+      }
       *ranks_ = last;
       return !hn::AllTrue(d, last.row == before);
     }
@@ -94,7 +94,8 @@ class PacketLists {
   }
 
   static HWY_INLINE auto Precedes(const Rank& a, const Rank& b) {
-    return hn::MaskedSubOr(a.distance, a.row < b.row, a.distance, hn::Set(Tag<Row>(), 1)) < b.distance;
+    return hn::MaskedSubOr(a.distance, a.row < b.row, a.distance, hn::Set(Tag<Row>(), 1)) <
+           b.distance;
   }
 
   static HWY_INLINE Rank Choose(hn::Mask<Tag<Row>> mask, const Rank& yes, const Rank& no) {
@@ -107,7 +108,8 @@ class PacketLists {
     Rank held = *place;
     auto enters = Precedes(offered, held);
     do {
-      for (Rank* const last = place - std::min<int64_t>(place - first, kRanksPerCheck); place > last; --place) {
+      for (Rank* const last = place - std::min<int64_t>(place - first, kRanksPerCheck);
+           place > last; --place) {
         const Rank before = place[-1];
         const auto moves = Precedes(offered, before);
         *place = Choose(moves, before, Choose(enters, offered, held));

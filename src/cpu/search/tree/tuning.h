@@ -25,6 +25,21 @@ inline constexpr int kMostLevels = kFreeLevels + 30;
 // A smaller part of a build is not worth handing to another thread.
 inline constexpr int kLeastSharedPart = 4096;
 
+inline constexpr double kWorkPerNanosecond = 80;
 inline constexpr double kWorkPerTreePoint = 1000;
+// It takes this long to start a search in a tree, however small.
+inline constexpr double kNanosecondsPerTree = 300;
+// A scan that also finds the nearest point of each row of y takes this much longer.
+inline constexpr double kChamferScans = 1.5;
+// A radius search is planned as if it found this many neighbours. More cost any route the same.
+inline constexpr int64_t kUsualNeighbours = 8;
+
+// A tree prunes little until each of the 2^depth corners of the cloud has this many points, or
+// picks.
+inline constexpr int64_t kLeastPointsPerOrthant = 32;
+inline constexpr int64_t kLeastPicksPerOrthant = 4;
+
+// Trees may hold this many points even if the caller's memory holds fewer.
+inline constexpr int64_t kMostRepeatedTreePoints = 1 << 22;
 
 }  // namespace calipers::cpu::CALIPERS_ISA
