@@ -36,6 +36,10 @@ class Array {
 
 calipers_dtype DTypeOf(nb::handle numpy_dtype);
 
+inline calipers_metric MetricOf(int kind, double p) {
+  return {static_cast<calipers_metric_kind>(kind), p};
+}
+
 // Plans and runs an operator on the library's own threads, without the GIL.
 template <class Planner, class... Arguments>
 void Run(Planner planner, Arguments... arguments) {

@@ -68,6 +68,7 @@ NB_MODULE(_native, module) {
   module.def("set_instruction_set",
              [](const char* name) { Check(calipers_set_instruction_set(name)); });
   DefineDistances(module);
+  DefineSearches(module);
   DefineElementwise(module);
 }
 

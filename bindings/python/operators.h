@@ -6,6 +6,7 @@
 namespace calipers::python {
 
 void DefineDistances(nanobind::module_& module);
+void DefineSearches(nanobind::module_& module);
 void DefineElementwise(nanobind::module_& module);
 
 }  // namespace calipers::python

@@ -22,7 +22,7 @@ class MovingPairs {
       : dtype_(pairs.x.scalar_type()),
         self_(!pairs.y.defined()),
         metric_(CalculusOf(pairs.metric, dtype_)),
-        pairing_(PairingOf(pairs.pairing, self_ ? pairs.x : pairs.y, pairs.indices)),
+        pairing_(PairingOf(pairs)),
         x_(Points(pairs.x)),
         y_(self_ ? x_ : Points(pairs.y)),
         dx_(Tangents(OrZeros(dx, pairs.x))),
@@ -102,14 +102,15 @@ void RecordGradients(const Tensor& grad, const MeasuredPairs& pairs, const Tenso
                      const BackwardCall& backward) {
   const auto moving = [pairing = pairs.pairing, metric = pairs.metric](
                           const Tensors& saved, const Tensor& dx, const Tensor& dy) {
-    return MovingPairs({pairing, metric, saved[1], saved[2], saved[3]}, dx, dy);
+    return MovingPairs({pairing, metric, saved[1], saved[2], saved[3], saved[4]}, dx, dy);
   };
-  Record({grad, pairs.x, pairs.y, pairs.indices}, {std::get<0>(gradients), std::get<1>(gradients)},
+  Record({grad, pairs.x, pairs.y, pairs.indices, pairs.offsets},
+         {std::get<0>(gradients), std::get<1>(gradients)},
          {.name = "CalipersDistanceBackwardBackward",
           .backward =
               [moving](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
                 const MovingPairs moved = moving(saved, grads[0], grads[1]);
-                Tensors result(4);
+                Tensors result(saved.size());
                 if (wanted[0]) result[0] = moved.WithoutIgnored(moved.Tangent(), saved[0]);
                 if (wanted[1] || wanted[2]) {
                   std::tie(result[1], result[2]) = moved.HessianProduct(saved[0]);

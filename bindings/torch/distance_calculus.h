@@ -8,14 +8,6 @@
 
 namespace calipers::adapter {
 
-struct MeasuredPairs {
-  PairingKind pairing;
-  calipers_metric metric;
-  Tensor x;
-  Tensor y;        // Undefined for x against itself.
-  Tensor indices;  // Defined only for PairingKind::kChosen.
-};
-
 // How fast the distances change. An undefined tangent is zero.
 Tensor DistanceTangent(const MeasuredPairs& pairs, const Tensor& dx, const Tensor& dy);
 

@@ -6,7 +6,6 @@ namespace calipers::adapter {
 
 const NeighbourOperators& Neighbours() {
   static const NeighbourOperators operators = {
-      FindOperator<KnnSignature>("calipers::knn"),
       FindOperator<ChamferSignature>("calipers::chamfer"),
       FindOperator<KnnBackwardSignature>("calipers::knn_backward")};
   return operators;
@@ -24,18 +23,21 @@ TensorPair EmptyNeighbours(const Input& x, const Input& y, int64_t k, const Tens
   return {Empty(ShapeOf(result), like), Empty(ShapeOf(result), at::kLong, like.device())};
 }
 
-TensorPair KnnKernel(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
-                     const OptionalTensor& y_lengths, int64_t metric, double p, c10::SymInt k,
-                     bool exclude_self) {
-  const Input first(x);
-  const Input second(y);
-  const auto [distances, indices] = EmptyNeighbours(first, second, k.expect_int(), x);
-  Run(x.device(), calipers_plan_knn, first.get(), second.get(), Input(x_lengths).get(),
-      Input(y_lengths).get(), MetricOf(metric, p), exclude_self, Output(distances).get(),
-      Output(indices).get());
-  knn_calls.Served();
-  return {distances, indices};
-}
+template <class... MaybeIndex>
+struct KnnKernel {
+  static TensorPair Call(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
+                         const OptionalTensor& y_lengths, int64_t metric, double p, c10::SymInt k,
+                         bool exclude_self, OptionalSize self_offset, const OptionalTensor& mask,
+                         const MaybeIndex&... index) {
+    const SearchInputs inputs(x, y, x_lengths, y_lengths, mask, index...);
+    const auto [distances, indices] = EmptyNeighbours(inputs.x, inputs.y, k.expect_int(), x);
+    const calipers_search search = inputs.Describe(metric, p, exclude_self, self_offset);
+    Run(x.device(), calipers_plan_search_knn, &search, Output(distances).get(),
+        Output(indices).get());
+    knn_calls.Served();
+    return {distances, indices};
+  }
+};
 
 TensorQuad ChamferKernel(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
                          const OptionalTensor& y_lengths, int64_t metric, double p) {
@@ -61,7 +63,7 @@ TensorPair KnnBackwardKernel(const Tensor& grad, const Tensor& x, const Tensor& 
 }
 
 void RegisterNeighbourKernels(torch::Library& library) {
-  library.impl("knn", KnnKernel);
+  ImplementSearch<KnnKernel>(library, "knn");
   library.impl("chamfer", ChamferKernel);
   library.impl("knn_backward", KnnBackwardKernel);
 }
@@ -70,10 +72,7 @@ void RegisterNeighbourKernels(torch::Library& library) {
 
 TORCH_LIBRARY_FRAGMENT(calipers, library) {
   const std::vector tags = {at::Tag::pt2_compliant_tag};
-  library.def(
-      "knn(Tensor x, Tensor y, Tensor? x_lengths, Tensor? y_lengths, int metric, float p, "
-      "SymInt k, bool exclude_self) -> (Tensor, Tensor)",
-      tags);
+  DefineSearch(library, "knn", "SymInt k", "(Tensor, Tensor)");
   library.def(
       "chamfer(Tensor x, Tensor y, Tensor? x_lengths, Tensor? y_lengths, int metric, "
       "float p) -> (Tensor, Tensor, Tensor, Tensor)",

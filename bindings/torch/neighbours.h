@@ -1,16 +1,18 @@
 // The calipers:: search operators, called through the dispatcher.
 #pragma once
 
-#include "distance.h"
+#include "search.h"
 
 namespace calipers::adapter {
 
 using TensorQuad = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 
 // Gives distances and indices.
+template <class... MaybeIndex>
 using KnnSignature = TensorPair(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
                                 const OptionalTensor& y_lengths, int64_t metric, double p,
-                                c10::SymInt k, bool exclude_self);
+                                c10::SymInt k, bool exclude_self, OptionalSize self_offset,
+                                const OptionalTensor& mask, const MaybeIndex&... index);
 // Gives the distances and indices of x, and then those of y.
 using ChamferSignature = TensorQuad(const Tensor& x, const Tensor& y,
                                     const OptionalTensor& x_lengths,
@@ -21,7 +23,6 @@ using KnnBackwardSignature = TensorPair(const Tensor& grad, const Tensor& x, con
                                         std::array<bool, 2> wanted);
 
 struct NeighbourOperators {
-  c10::TypedOperatorHandle<KnnSignature> knn;
   c10::TypedOperatorHandle<ChamferSignature> chamfer;
   c10::TypedOperatorHandle<KnnBackwardSignature> knn_backward;
 };

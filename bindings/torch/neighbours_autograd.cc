@@ -36,16 +36,22 @@ Derivatives NeighbourDerivatives(const char* name, int64_t metric, double p) {
           .saves_outputs = true};
 }
 
-TensorPair KnnAutograd(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
-                       const OptionalTensor& y_lengths, int64_t metric, double p, c10::SymInt k,
-                       bool exclude_self) {
-  const auto [distances, indices] = BelowAutograd(Neighbours().knn, x, y, x_lengths, y_lengths,
-                                                  metric, p, std::move(k), exclude_self);
-  if (NeedsDerivatives(x, y)) {
-    Record({x, y}, {distances, indices}, NeighbourDerivatives("CalipersKnnBackward", metric, p));
+template <class... MaybeIndex>
+struct KnnAutograd {
+  static TensorPair Call(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
+                         const OptionalTensor& y_lengths, int64_t metric, double p, c10::SymInt k,
+                         bool exclude_self, OptionalSize self_offset, const OptionalTensor& mask,
+                         const MaybeIndex&... index) {
+    static const auto op = FindSearch<KnnSignature<MaybeIndex...>, MaybeIndex...>("knn");
+    const auto [distances, indices] =
+        BelowAutograd(op, x, y, x_lengths, y_lengths, metric, p, std::move(k), exclude_self,
+                      std::move(self_offset), mask, index...);
+    if (NeedsDerivatives(x, y)) {
+      Record({x, y}, {distances, indices}, NeighbourDerivatives("CalipersKnnBackward", metric, p));
+    }
+    return {distances, indices};
   }
-  return {distances, indices};
-}
+};
 
 TensorQuad ChamferAutograd(const Tensor& x, const Tensor& y, const OptionalTensor& x_lengths,
                            const OptionalTensor& y_lengths, int64_t metric, double p) {
@@ -73,7 +79,7 @@ TensorPair KnnBackwardAutograd(const Tensor& grad, const Tensor& x, const Tensor
 }  // namespace
 
 TORCH_LIBRARY_IMPL(calipers, Autograd, library) {
-  library.impl("knn", KnnAutograd);
+  ImplementSearch<KnnAutograd>(library, "knn");
   library.impl("chamfer", ChamferAutograd);
   library.impl("knn_backward", KnnBackwardAutograd);
 }

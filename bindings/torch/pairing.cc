@@ -1,5 +1,8 @@
 #include "pairing.h"
 
+#include <ATen/ExpandUtils.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/searchsorted.h>
 #include <ATen/ops/triu_indices.h>
 #include <ATen/ops/zeros.h>
 
@@ -89,11 +92,98 @@ class ChosenPairing final : public Pairing {
   c10::SymInt pairs_;  // In each batch.
 };
 
+// One row of a set for each listed pair, as (pairs, 1, columns).
+class ListedRows {
+ public:
+  // `positions` counts rows through the set, once it is broadcast to `batch`.
+  ListedRows(const Tensor& points, SymShape batch, Tensor positions)
+      : points_(points), batch_(std::move(batch)), positions_(std::move(positions)) {}
+
+  Tensor Spread(const Tensor& rows) const {
+    const c10::SymInt d = rows.sym_size(-1);
+    return rows.expand_symint(Broadcast(d))
+        .reshape_symint({RowCount(), d})
+        .gather(0, Positions(d))
+        .unsqueeze(1);
+  }
+
+  Tensor Collect(const Tensor& rows) const {
+    const c10::SymInt d = rows.sym_size(-1);
+    return at::zeros_symint({RowCount(), d}, rows.options())
+        .scatter_add(0, Positions(d), rows.squeeze(1))
+        .reshape_symint(Broadcast(d))
+        .sum_to_size_symint(points_.sym_sizes());
+  }
+
+ private:
+  SymShape Broadcast(const c10::SymInt& columns) const {
+    SymShape shape = batch_;
+    shape.insert(shape.end(), {points_.sym_size(-2), columns});
+    return shape;
+  }
+
+  c10::SymInt RowCount() const {
+    c10::SymInt count = points_.sym_size(-2);
+    for (const c10::SymInt& size : batch_) count *= size;
+    return count;
+  }
+
+  Tensor Positions(const c10::SymInt& columns) const {
+    return positions_.unsqueeze(1).expand_symint({positions_.sym_size(0), columns});
+  }
+
+  Tensor points_;
+  SymShape batch_;
+  Tensor positions_;
+};
+
+// Each pair makes a matrix of 1 x 1. Row 0 stands in for an entry of -1 or past the last list.
+class ListedPairing final : public Pairing {
+ public:
+  explicit ListedPairing(const MeasuredPairs& pairs)
+      : ListedPairing(pairs, at::arange(pairs.indices.sym_size(0), pairs.indices.options()),
+                      at::infer_size_symint(WithTail(pairs.x, 2, {}), WithTail(pairs.y, 2, {}))) {}
+
+  Tensor SpreadX(const Tensor& rows) const override { return x_.Spread(rows); }
+  Tensor SpreadY(const Tensor& rows) const override { return y_.Spread(rows); }
+  Tensor CollectX(const Tensor& rows) const override { return x_.Collect(rows); }
+  Tensor CollectY(const Tensor& rows) const override { return y_.Collect(rows); }
+
+  Tensor ToMatrices(const Tensor& values) const override {
+    return values.masked_fill(missing_, 0).unsqueeze(-1).unsqueeze(-1);
+  }
+
+  Tensor FromMatrices(const Tensor& matrices) const override {
+    return matrices.squeeze(-1).squeeze(-1).masked_fill(missing_, 0);
+  }
+
+ private:
+  ListedPairing(const MeasuredPairs& pairs, const Tensor& entries, const SymShape& batch)
+      : missing_((pairs.indices < 0).logical_or(entries >= pairs.offsets.select(0, -1))),
+        queries_((at::searchsorted(pairs.offsets.contiguous(), entries, false, /*right=*/true) - 1)
+                     .masked_fill(missing_, 0)),
+        x_(pairs.x, batch, queries_),
+        y_(pairs.y, batch,
+           queries_.div(pairs.x.sym_size(-2), "floor") * pairs.y.sym_size(-2) +
+               pairs.indices.masked_fill(missing_, 0)) {}
+
+  Tensor missing_, queries_;
+  ListedRows x_, y_;
+};
+
 }  // namespace
 
-std::unique_ptr<const Pairing> PairingOf(PairingKind kind, const Tensor& y, const Tensor& indices) {
-  if (kind == PairingKind::kCondensed) return std::make_unique<CondensedPairing>(y);
-  if (kind == PairingKind::kChosen) return std::make_unique<ChosenPairing>(y, indices);
+std::unique_ptr<const Pairing> PairingOf(const MeasuredPairs& pairs) {
+  switch (pairs.pairing) {
+    case PairingKind::kCondensed:
+      return std::make_unique<CondensedPairing>(pairs.x);
+    case PairingKind::kChosen:
+      return std::make_unique<ChosenPairing>(pairs.y, pairs.indices);
+    case PairingKind::kListed:
+      return std::make_unique<ListedPairing>(pairs);
+    case PairingKind::kMatrix:
+      break;
+  }
   return std::make_unique<Pairing>();
 }
 

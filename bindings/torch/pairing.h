@@ -15,6 +15,16 @@ enum class PairingKind : uint8_t {
   kMatrix,     // cdist: every row of x with every row of y.
   kCondensed,  // pdist: the upper triangle of x against itself.
   kChosen,     // knn: each row of x with the rows of y that its indices name, or none for -1.
+  kListed,     // radius: the same in flat lists, which offsets divide among the rows of x.
+};
+
+struct MeasuredPairs {
+  PairingKind pairing;
+  calipers_metric metric;
+  Tensor x;
+  Tensor y;        // Undefined for x against itself.
+  Tensor indices;  // Only kChosen and kListed have these.
+  Tensor offsets;  // Only kListed has these.
 };
 
 // The base class is the pairing of cdist, which needs no rearranging.
@@ -33,7 +43,6 @@ class Pairing {
   virtual Tensor FromMatrices(const Tensor& matrices) const { return matrices; }
 };
 
-// Only kChosen has `indices`.
-std::unique_ptr<const Pairing> PairingOf(PairingKind kind, const Tensor& y, const Tensor& indices);
+std::unique_ptr<const Pairing> PairingOf(const MeasuredPairs& pairs);
 
 }  // namespace calipers::adapter

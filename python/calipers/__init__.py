@@ -11,9 +11,12 @@ from . import _threadpoolctl  # noqa: F401
 from ._chamfer import ChamferPairs, chamfer
 from ._distance import cdist, cdist_backward, pdist, pdist_backward
 from ._elementwise import acos, acos_backward, cast, div
+from ._farthest import farthest_points
+from ._index import Index
 from ._native import version as _version
 from ._neighbours import Neighbours, knn, knn_backward
 from ._plugin import disable, enable, enabled, enabled_operators, stats
+from ._radius import NeighbourLists, radius, radius_backward
 from ._settings import (
     backends,
     get_instruction_set,
@@ -27,6 +30,8 @@ __version__ = _version()
 
 __all__ = [
     "ChamferPairs",
+    "Index",
+    "NeighbourLists",
     "Neighbours",
     "acos",
     "acos_backward",
@@ -40,6 +45,7 @@ __all__ = [
     "enable",
     "enabled",
     "enabled_operators",
+    "farthest_points",
     "get_instruction_set",
     "get_num_threads",
     "instruction_sets",
@@ -47,6 +53,8 @@ __all__ = [
     "knn_backward",
     "pdist",
     "pdist_backward",
+    "radius",
+    "radius_backward",
     "set_instruction_set",
     "set_num_threads",
     "stats",

@@ -6,18 +6,29 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from . import _native, _tensors
-from ._arrays import are_tensors
 from ._errors import REFUSALS, name_function
-from ._points import SIMILARITIES, float_arrays, index_array, map_once, metric_code
+from ._neighbours import padded_sets
+from ._points import SIMILARITIES, map_once, metric_code
 
 
 class ChamferPairs(NamedTuple):
-    """For each point, the distance to the nearest point of the other set, and that one's index."""
+    """For each point, the distance to the nearest point of the other set, and that one's index.
+
+    Those of `y` are None if the search went one way.
+    """
 
     x_distances: Any
     x_indices: Any
-    y_distances: Any
-    y_indices: Any
+    y_distances: Any = None
+    y_indices: Any = None
+
+
+class _Search(NamedTuple):
+    xp: Any
+    lengths: list[Any]
+    code: int
+    p: float
+    one_way: bool
 
 
 def chamfer(
@@ -26,6 +37,7 @@ def chamfer(
     p: float = 2.0,
     *,
     metric: str | None = None,
+    one_way: bool = False,
     x_lengths: Any = None,
     y_lengths: Any = None,
     point_reduction: Literal["mean", "sum", "max"] | None = "mean",
@@ -36,7 +48,8 @@ def chamfer(
     By default it is the mean squared distance from each point to the other cloud, added over both
     directions and averaged over the batches. `point_reduction="max"` gives the Hausdorff distance,
     and None gives `ChamferPairs`. With "max" or another `p`, the default metric is "minkowski",
-    which is not squared. Lengths are as in `knn`; a batch with an empty cloud counts 0.
+    which is not squared. `one_way` measures only from `x` to `y`. Lengths are as in `knn`; a batch
+    with an empty cloud counts 0.
     """
     try:
         code = metric_code("minkowski" if metric is None else metric, p)
@@ -45,16 +58,12 @@ def chamfer(
         _check_reductions(point_reduction, batch_reduction)
         if point_reduction == "max" and metric in SIMILARITIES:
             raise ValueError(f"point_reduction='max' needs a distance, which {metric!r} is not")
-        if are_tensors(x, y):
-            xp = sys.modules["torch"]
-            x, y, *lengths = _tensors.neighbours.padded_sets(x, y, x_lengths, y_lengths)
-        else:
-            xp = np
-            x, y = float_arrays(x, y)
-            lengths = [index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths)]
+        searches, (x, y, *lengths) = padded_sets(x, y, x_lengths, y_lengths)
+        xp = np if searches is _native else sys.modules["torch"]
+        search = _Search(xp, lengths, code, p, one_way)
         if point_reduction is None:
-            return _pairs(xp, x, y, lengths, code, p)
-        return _loss(xp, x, y, lengths, code, p, point_reduction, batch_reduction)
+            return _pairs(search, x, y)
+        return _loss(search, x, y, point_reduction, batch_reduction)
     except REFUSALS as error:
         name_function("chamfer", error)
         raise
@@ -67,48 +76,45 @@ def _check_reductions(of_points: str | None, of_batches: str | None) -> None:
         raise ValueError(f"batch_reduction is {of_batches!r}, not 'mean', 'sum' or None")
 
 
-def _pairs(xp: Any, x: Any, y: Any, lengths: list[Any], code: int, p: float) -> ChamferPairs:
-    found, padded = _search(xp, x, y, lengths, code, p)
-    if not padded:
-        return found
-    rows = x.shape[-2], x.shape[-2], y.shape[-2], y.shape[-2]
-    return ChamferPairs(*(result[..., :count] for result, count in zip(found, rows, strict=True)))
+def _pairs(search: _Search, x: Any, y: Any) -> ChamferPairs:
+    found, padded = _nearest(search, x, y)
+    if padded:
+        rows = x.shape[-2], x.shape[-2], y.shape[-2], y.shape[-2]
+        found = [result[..., :count] for result, count in zip(found, rows, strict=False)]
+    return ChamferPairs(*found)
 
 
 def _loss(
-    xp: Any,
-    x: Any,
-    y: Any,
-    lengths: list[Any],
-    code: int,
-    p: float,
-    point_reduction: str,
-    batch_reduction: str | None,
+    search: _Search, x: Any, y: Any, point_reduction: str, batch_reduction: str | None
 ) -> Any:
+    xp = search.xp
     dtype = x.dtype if xp is np else _tensors.neighbours.result_dtype(x)
     if x.dtype == y.dtype and x.dtype.itemsize == 2:
         # A distance overflows 16 bits, and its share of the gradient underflows, long before the
         # mean and its gradient do.
         x, y = map_once(lambda cloud: _cast(xp, cloud, xp.float32), (x, y))
-    found, padded = _search(xp, x, y, lengths, code, p)
-    forth = _reduce_points(xp, *found[:2], point_reduction, padded)
-    back = _reduce_points(xp, *found[2:], point_reduction, padded)
-    total = xp.maximum(forth, back) if point_reduction == "max" else forth + back
+    found, padded = _nearest(search, x, y)
+    total = _reduce_points(xp, found[0], found[1], point_reduction, padded)
+    if not search.one_way:
+        back = _reduce_points(xp, found[2], found[3], point_reduction, padded)
+        total = xp.maximum(total, back) if point_reduction == "max" else total + back
     if batch_reduction is not None:
         total = total.mean() if batch_reduction == "mean" else total.sum()
     return _cast(xp, total, dtype)
 
 
-def _search(
-    xp: Any, x: Any, y: Any, lengths: list[Any], code: int, p: float
-) -> tuple[ChamferPairs, bool]:
-    """The nearest points both ways, and whether any of them may be padding."""
-    x, x_lengths = _with_a_row(xp, x, lengths[0])
-    y, y_lengths = _with_a_row(xp, y, lengths[1])
-    search: Any = _native.chamfer if xp is np else _tensors.neighbours.chamfer
-    found = search(x, y, x_lengths, y_lengths, code, p)
+def _nearest(search: _Search, x: Any, y: Any) -> tuple[list[Any], bool]:
+    """The distances and indices of each way, and whether any of them may be padding."""
+    x, x_lengths = _with_a_row(search.xp, x, search.lengths[0])
+    y, y_lengths = _with_a_row(search.xp, y, search.lengths[1])
+    searches: Any = _native if search.xp is np else _tensors.neighbours
+    arguments = x, y, x_lengths, y_lengths, search.code, search.p
+    if search.one_way:
+        found = searches.knn(*arguments, 1, False, None, None, None)
+    else:
+        found = searches.chamfer(*arguments)
     padded = x_lengths is not None or y_lengths is not None
-    return ChamferPairs(*[result.squeeze(-1) for result in found]), padded
+    return [result.squeeze(-1) for result in found], padded
 
 
 def _with_a_row(xp: Any, cloud: Any, lengths: Any) -> tuple[Any, Any]:

@@ -6,10 +6,10 @@ decorator would add a tenth to a tiny call.
 
 import re
 
-REFUSALS = (TypeError, ValueError, RuntimeError, OverflowError)
+REFUSALS = (TypeError, ValueError, RuntimeError, OverflowError, MemoryError)
 
 # Other functions are built on these operators, as Chamfer is on knn.
-_INNER_OPERATOR = re.compile(r"^(cdist|pdist|knn): ")
+_INNER_OPERATOR = re.compile(r"^(cdist|pdist|knn|radius|index): ")
 
 
 def name_function(function: str, error: Exception) -> None:

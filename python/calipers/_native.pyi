@@ -43,7 +43,38 @@ def knn(
     p: float,
     k: int,
     exclude_self: bool,
+    self_offset: int | None,
+    mask: _Array | None,
+    index: _Array | None,
 ) -> tuple[_Array, _Array]: ...
+def radius(
+    x: _Array,
+    y: _Array,
+    x_lengths: _Array | None,
+    y_lengths: _Array | None,
+    metric: int,
+    p: float,
+    r: float,
+    max_neighbours: int | None,
+    exclude_self: bool,
+    self_offset: int | None,
+    mask: _Array | None,
+    index: _Array | None,
+) -> tuple[_Array, _Array, _Array]: ...
+def radius_offsets(
+    x: _Array,
+    y: _Array,
+    x_lengths: _Array | None,
+    y_lengths: _Array | None,
+    metric: int,
+    p: float,
+    r: float,
+    max_neighbours: int | None,
+    exclude_self: bool,
+    self_offset: int | None,
+    mask: _Array | None,
+    index: _Array | None,
+) -> _Array: ...
 def chamfer(
     x: _Array, y: _Array, x_lengths: _Array | None, y_lengths: _Array | None, metric: int, p: float
 ) -> tuple[_Array, _Array, _Array, _Array]: ...
@@ -58,3 +89,20 @@ def knn_backward(
     grad_y: _Array,
     /,
 ) -> None: ...
+def radius_backward(
+    grad: _Array,
+    x: _Array,
+    y: _Array,
+    metric: int,
+    p: float,
+    offsets: _Array,
+    indices: _Array,
+    grad_x: _Array,
+    grad_y: _Array,
+    /,
+) -> None: ...
+def farthest_points(
+    x: _Array, lengths: _Array | None, metric: int, p: float, k: int, start: int
+) -> _Array: ...
+def index_size(y: _Array, metric: int, p: float, /) -> int: ...
+def build_index(y: _Array, metric: int, p: float, index: _Array, /) -> None: ...

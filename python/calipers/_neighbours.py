@@ -7,12 +7,20 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import are_tensors
 from ._errors import REFUSALS, name_function
-from ._points import float_arrays, index_array, metric_code, neighbour_count
+from ._points import float_arrays, index_array, integer, metric_code, optional_integer
 
 
 class Neighbours(NamedTuple):
     distances: Any
     indices: Any
+
+
+def padded_sets(x: Any, y: Any, x_lengths: Any, y_lengths: Any) -> tuple[Any, Any]:
+    """The module that searches such sets, and these four arguments in the form that it takes."""
+    if are_tensors(x, y):
+        return _tensors.neighbours, _tensors.neighbours.padded_sets(x, y, x_lengths, y_lengths)
+    x, y = float_arrays(x, y)
+    return _native, (x, y, index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths))
 
 
 def knn(
@@ -23,27 +31,25 @@ def knn(
     *,
     metric: str = "minkowski",
     exclude_self: bool = False,
+    self_offset: int | None = None,
     x_lengths: Any = None,
     y_lengths: Any = None,
 ) -> Neighbours:
     """For each row of `x` (..., m, d), the `k` nearest rows of `y` (..., n, d), as (..., m, k).
 
     They are sorted by distance, equal ones by index, and NaN last. `y=None` searches `x` itself;
-    with `exclude_self`, row i does not find row i. The lengths say how many leading rows of each
-    batch are real. Padding, and neighbours that a short batch lacks, get infinity and index -1.
-    Under "inner_product" the largest come first, and what is missing gets minus infinity.
+    with `exclude_self`, row i does not find row i, or row `self_offset` + i if `x` is a chunk of
+    `y`. The lengths say how many leading rows of each batch are real. Padding, and neighbours that
+    a short batch lacks, get infinity and index -1. Under "inner_product" the largest come first,
+    and what is missing gets minus infinity.
     """
     try:
-        code, k = metric_code(metric, p), neighbour_count(k)
+        code, k = metric_code(metric, p), integer("k", k)
+        offset = optional_integer("self_offset", self_offset)
         if y is None:
             y, y_lengths = x, x_lengths if y_lengths is None else y_lengths
-        if are_tensors(x, y):
-            return Neighbours(
-                *_tensors.neighbours.knn(x, y, x_lengths, y_lengths, code, p, k, exclude_self)
-            )
-        x, y = float_arrays(x, y)
-        lengths = index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths)
-        return Neighbours(*_native.knn(x, y, *lengths, code, p, k, bool(exclude_self)))
+        searches, sets = padded_sets(x, y, x_lengths, y_lengths)
+        return Neighbours(*searches.knn(*sets, code, p, k, bool(exclude_self), offset, None, None))
     except REFUSALS as error:
         name_function("knn", error)
         raise

@@ -21,6 +21,10 @@ _COUNTED = (
     "knn",
     "chamfer",
     "knn_backward",
+    "radius",
+    "radius_backward",
+    "farthest_points",
+    "index",
     "acos_backward",
 )
 

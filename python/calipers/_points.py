@@ -24,27 +24,33 @@ def metric_code(metric: str, p: float) -> int:
     if type(p) is not float and type(p) is not int:
         if isinstance(p, str) or not hasattr(p, "__float__"):
             raise TypeError(f"p is {p!r}, but must be a number; a metric's name goes in metric=")
-        require_constant_p(p)
+        require_constant("p", p)
     if metric != "minkowski" and p != 2:
         raise ValueError(f"p is {p}, but the metric {metric!r} takes none; use metric='minkowski'")
     return METRICS[metric]
 
 
-def require_constant_p(p: Any) -> None:
-    require_dense(p)
-    if are_tensors(p) and _tensors.operands.wants_derivative(p):
-        raise TypeError("p requires a gradient, but distances have none for p; pass p.detach()")
+def require_constant(name: str, value: Any) -> None:
+    require_dense(value)
+    if are_tensors(value) and _tensors.operands.wants_derivative(value):
+        raise TypeError(
+            f"{name} requires a gradient, but distances have none for {name}; pass {name}.detach()"
+        )
 
 
-def neighbour_count(k: Any) -> Any:
-    """`k` as an int. A traced size stays symbolic."""
-    if type(k) is int or isinstance(k, loaded_class("torch", "SymInt")):
-        return k
-    require_dense(k)
+def integer(name: str, value: Any) -> Any:
+    """`value` as an int. A traced size stays symbolic."""
+    if type(value) is int or isinstance(value, loaded_class("torch", "SymInt")):
+        return value
+    require_dense(value)
     try:
-        return operator.index(k)
+        return operator.index(value)
     except TypeError:
-        raise TypeError(f"k is {k!r}, but must be an integer") from None
+        raise TypeError(f"{name} is {value!r}, but must be an integer") from None
+
+
+def optional_integer(name: str, value: Any) -> Any:
+    return None if value is None else integer(name, value)
 
 
 def float_arrays(*values: Any) -> Sequence[Any]:

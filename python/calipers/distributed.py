@@ -11,8 +11,10 @@ from torch import Tensor
 from . import _neighbours
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
+from ._index import Index
 from ._neighbours import Neighbours
-from ._points import SIMILARITIES, float_arrays, map_once, metric_code, neighbour_count
+from ._points import SIMILARITIES, float_arrays, integer, map_once, metric_code
+from ._torch.index import as_arrays
 from ._torch.operands import float_tensors
 
 __all__ = ["knn"]
@@ -31,16 +33,17 @@ def knn(
     x: Any,
     y: Any,
     k: int,
-    p: float = 2.0,
+    p: float | None = None,
     *,
-    metric: str = "minkowski",
+    metric: str | None = None,
     group: dist.ProcessGroup | None = None,
 ) -> Neighbours:
     """`calipers.knn` of `x` among the shards `y` of all ranks, joined in the order of their ranks.
 
     Every rank passes the same queries `x` and its own shard, which may be empty, and gets the whole
     result with global indices. If one rank fails, or the queries differ, all raise. The result is
-    not differentiable.
+    not differentiable. A shard may be an `Index`, whose `p` and `metric` are then the defaults;
+    else those are 2 and "minkowski".
     """
     try:
         return _search_all(x, y, k, p, metric, group)
@@ -50,11 +53,12 @@ def knn(
 
 
 def _search_all(
-    x: Any, y: Any, k: int, p: float, metric: str, group: dist.ProcessGroup | None
+    x: Any, y: Any, k: int, p: float | None, metric: str | None, group: dist.ProcessGroup | None
 ) -> Neighbours:
     failure = None
     try:
-        k = neighbour_count(k)
+        k = integer("k", k)
+        p, metric = _metric_of(y, p, metric)
         local, dtype, report = _search_shard(x, y, k, p, metric)
     except Exception as error:  # The other ranks must not wait for this one.
         failure, report = error, _Report(f"{type(error).__name__}: {error}")
@@ -71,24 +75,57 @@ def _search_all(
     order = (-distances if metric in SIMILARITIES else distances).argsort(stable=True)[..., :k]
     indices = _join(local.indices + offset, counts, group).gather(-1, order)
     distances = distances.gather(-1, order)
-    if isinstance(x, Tensor):
-        return Neighbours(distances.to(dtype), indices)
+    if isinstance(dtype, torch.dtype):
+        found = distances.to(dtype), indices
+        # Array queries go to an index on a GPU as tensors.
+        return Neighbours(*(found if isinstance(x, Tensor) else as_arrays(*found)))
     return Neighbours(distances.numpy().astype(dtype), indices.numpy())
+
+
+def _metric_of(y: Any, p: float | None, metric: str | None) -> tuple[float, str]:
+    usual = (y.p, y.metric) if isinstance(y, Index) else (2.0, "minkowski")
+    chosen = usual[0] if p is None else p, usual[1] if metric is None else metric
+    metric_code(chosen[1], chosen[0])  # Later, under no_grad, a p that wants a gradient would pass.
+    if isinstance(y, Index) and chosen != usual:
+        raise ValueError(f"(p, metric) is {chosen}, but the index was built for {usual}")
+    return chosen
+
+
+def _widened(points: Any) -> Any:
+    """One machine ranks 16-bit points by their float32 distances too, before it rounds those."""
+    if points.itemsize != 2:
+        return points
+    return points.float() if isinstance(points, Tensor) else points.astype("float32")
+
+
+def _search_index(x: Any, index: Index, k: int) -> tuple[Neighbours, Any]:
+    """The neighbours with distances of at least float32, and the queries in the index's dtype."""
+    _, queries, points, _, _ = index._operands(x, None)
+    local = index.knn(queries, k)
+    if points.itemsize == 2:
+        chosen = _widened(points[local.indices])
+        again = _neighbours.knn(
+            _widened(queries)[..., None, :], chosen, k, index.p, metric=index.metric
+        )
+        local = local._replace(distances=again.distances[..., 0, :])
+    return local, queries
 
 
 def _search_shard(x: Any, y: Any, k: int, p: float, metric: str) -> tuple[Neighbours, Any, _Report]:
     """The local neighbours as tensors, the result's dtype, and this rank's report."""
-    metric_code(metric, p)  # Under no_grad, a p that wants a gradient would pass.
-    tensors = are_tensors(x, y)
     with torch.no_grad():
-        x, y = float_tensors(x, y) if tensors else float_arrays(x, y)
-        dtype, size = x.dtype, y.shape[-2] if y.ndim >= 2 else 0
-        if x.dtype == y.dtype and x.itemsize == 2:
-            # One machine ranks by the float32 distance too, before it rounds.
-            x, y = map_once(lambda a: a.float() if tensors else a.astype("float32"), (x, y))
-        local = _neighbours.knn(x, y, min(k, size), p, metric=metric)
+        if isinstance(y, Index):
+            size = len(y)
+            local, x = _search_index(x, y, min(k, size))
+            dtype, x = x.dtype, _widened(x)
+        else:
+            x, y = float_tensors(x, y) if are_tensors(x, y) else float_arrays(x, y)
+            dtype, size = x.dtype, y.shape[-2] if y.ndim >= 2 else 0
+            if x.dtype == y.dtype:
+                x, y = map_once(_widened, (x, y))
+            local = _neighbours.knn(x, y, min(k, size), p, metric=metric)
     call = (tuple(local.indices.shape[:-1]), str(dtype), k, float(p), metric)
-    report = _Report(None, size, call, _digest(x.numpy(force=True) if tensors else x))
+    report = _Report(None, size, call, _digest(x.numpy(force=True) if are_tensors(x) else x))
     return Neighbours(*map(torch.as_tensor, local)), dtype, report
 
 

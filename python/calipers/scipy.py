@@ -19,7 +19,7 @@ from ._arrays import Array, as_input, is_plain
 from ._dense import require_dense
 from ._errors import REFUSALS, name_function
 from ._frames import unframed
-from ._points import METRICS, map_once, require_constant_p
+from ._points import METRICS, map_once, require_constant
 
 # Bound now, so that a program may put our functions in their place.
 try:
@@ -105,7 +105,7 @@ def _distances(
         if dtype not in (np.float64, np.float32):
             raise TypeError(f"dtype is {dtype}, but must be float32 or float64")
         require_dense((*values, out, *options.values()))
-        require_constant_p(options.get("p"))
+        require_constant("p", options.get("p"))
     except REFUSALS as error:
         name_function(function, error)
         raise

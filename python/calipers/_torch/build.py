@@ -69,7 +69,7 @@ def _fingerprint() -> str:
         f"{torch.version.git_version} {sysconfig.get_config_var('SOABI')}".encode()
     )
     for path in sorted(
-        [*ADAPTER_SOURCES.iterdir(), *HEADERS.rglob("*.h"), Path(__file__)],
+        [*ADAPTER_SOURCES.iterdir(), *HEADERS.rglob("*.h*"), Path(__file__)],
         key=lambda path: path.name,
     ):
         digest.update(path.read_bytes())

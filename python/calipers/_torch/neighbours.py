@@ -1,5 +1,6 @@
 """The neighbour functions on tensors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,18 +16,19 @@ def padded_sets(x: Tensor, y: Tensor, x_lengths: object, y_lengths: object) -> l
     return [x, y, index_tensor("x_lengths", x_lengths, x), index_tensor("y_lengths", y_lengths, x)]
 
 
-def knn(
-    x: Tensor,
-    y: Tensor,
-    x_lengths: object,
-    y_lengths: object,
-    metric: int,
-    p: float,
-    k: int,
-    exclude_self: bool,
-) -> tuple[Tensor, ...]:
-    sets = padded_sets(x, y, x_lengths, y_lengths)
-    return tuple(_ops.knn.default(*sets, metric, p, k, exclude_self))
+def _searching(public: Any, indexed: Any) -> Callable[..., Any]:
+    """A search like those of the native module: its last argument is an index tensor or None."""
+
+    def search(*arguments: object) -> Any:
+        return public(*arguments[:-1]) if arguments[-1] is None else indexed(*arguments)
+
+    return search
+
+
+knn = _searching(_ops.knn.default, _ops._indexed_knn.default)
+radius = _searching(_ops.radius.default, _ops._indexed_radius.default)
+radius_offsets = _searching(_ops.radius_offsets.default, _ops._indexed_radius_offsets.default)
+broadcast_shapes = torch.broadcast_shapes
 
 
 def chamfer(
@@ -60,3 +62,22 @@ def knn_backward(
     chosen = index_tensor("indices", indices, x)
     grad_x, grad_y = _ops.knn_backward.default(grad, x, y, metric, p, chosen, [True, True])
     return grad_x, grad_y
+
+
+def radius_backward(
+    grad: Tensor, x: Tensor, y: Tensor, metric: int, p: float, offsets: object, indices: object
+) -> tuple[Tensor, Tensor]:
+    grad, x, y = float_tensors(grad, x, y)
+    lists = index_tensor("offsets", offsets, x), index_tensor("indices", indices, x)
+    grad_x, grad_y = _ops.radius_backward.default(grad, x, y, metric, p, *lists, [True, True])
+    return grad_x, grad_y
+
+
+def farthest_points(
+    x: Tensor, lengths: object, metric: int, p: float, k: int, start: int
+) -> Tensor:
+    (x,) = float_tensors(x)
+    indices: Tensor = _ops.farthest_points.default(
+        x, index_tensor("lengths", lengths, x), metric, p, k, start
+    )
+    return indices

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
@@ -49,12 +50,21 @@ def wants_derivative(tensor: Tensor) -> bool:
     return in_reverse or unpack_dual(tensor).tangent is not None
 
 
+def tensor_beside(value: object, points: Tensor) -> Tensor:
+    """A tensor, array, series or list, as a tensor on the device of the points."""
+    require_dense(value)
+    value = unframed(value)
+    if isinstance(value, np.ndarray):
+        # PyTorch refuses negative strides, and warns of memory that is read-only.
+        value = value.copy()
+    return torch.as_tensor(value, device=points.device)
+
+
 def index_tensor(name: str, value: object, points: Tensor) -> Tensor | None:
     """Lengths or indices, as int64 beside the points."""
     if value is None:
         return None
-    require_dense(value)
-    tensor = torch.as_tensor(unframed(value), device=points.device)
+    tensor = tensor_beside(value, points)
     if tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool:
         raise TypeError(f"{name} is {tensor.dtype}, but must hold integers")
     return tensor.long()
