@@ -2,12 +2,13 @@
 //
 // Beside what the sanitizers see, it checks that a refusal has a message and no plan, that an
 // accepted output shares no byte with another tensor, and that a run changes only its outputs, and
-// nothing if it fails.
+// nothing if it fails, unless it finds out only while it writes.
 
 #include <sanitizer/asan_interface.h>
 
 #include <cassert>
 #include <cmath>
+#include <functional>
 #include <memory>
 
 #include "operands.h"
@@ -70,8 +71,16 @@ calipers_status PlanElementwise(Operands& make, const calipers_context* context,
   return calipers_plan_acos_backward(context, grad, x, make.Output(shape, dtype), plan);
 }
 
-calipers_status PlanPairs(Operands& make, const calipers_context* context, int operation,
-                          calipers_plan** plan) {
+// The metric, dtype and shapes of two sets of points.
+struct Sets {
+  calipers_metric metric;
+  calipers_dtype dtype;
+  Shape batch;
+  int64_t m, n, d;
+  Shape x_shape, y_shape;
+};
+
+Sets MakeSets(Operands& make) {
   constexpr double kPs[] = {2, 1, 0, 0.5, 1.5, 2.5, 3, 4, 0.3, 7.3, INFINITY, NAN, -1, 1e9};
   const double p = make.Rarely() ? std::exp2(make.Below(2200) - 1100) : kPs[make.Below(14)];
   const calipers_metric metric = {make.Choice<calipers_metric_kind>(make.Below(2) ? 5 : 1), p};
@@ -82,6 +91,16 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
   const int64_t d = make.Size(make.Rarely() ? 600 : 40);
   const Shape x_shape = With(Narrowed(make, batch), {m, d});
   const Shape y_shape = With(Narrowed(make, batch), {n, d});
+  return {metric, dtype, batch, m, n, d, x_shape, y_shape};
+}
+
+const calipers_tensor* MaybeLengths(Operands& make, const Shape& batch) {
+  return make.Below(3) == 2 ? make.Input(Narrowed(make, batch), CALIPERS_INT64) : nullptr;
+}
+
+calipers_status PlanPairs(Operands& make, const calipers_context* context, int operation,
+                          calipers_plan** plan) {
+  const auto [metric, dtype, batch, m, n, d, x_shape, y_shape] = MakeSets(make);
   const calipers_tensor* x = make.Input(x_shape, dtype);
   const calipers_tensor* y = operation < 3 ? nullptr : make.Input(y_shape, dtype);
   const auto in = [&](const Shape& shape) { return make.Input(shape, dtype); };
@@ -90,9 +109,7 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
   const auto scales = [&] {
     return make.Input({d}, dtype == CALIPERS_FLOAT64 ? dtype : CALIPERS_FLOAT32);
   };
-  const auto lengths = [&] {
-    return make.Below(3) == 2 ? make.Input(Narrowed(make, batch), CALIPERS_INT64) : nullptr;
-  };
+  const auto lengths = [&] { return MaybeLengths(make, batch); };
   const auto found = [&](auto from, auto among, int64_t k) {
     return Inferred({m, k}, calipers_infer_knn, from, among, k);
   };
@@ -128,14 +145,123 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
   }
 }
 
-void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
+// What sets an operator's run apart.
+struct Quirks {
+  bool may_alias = false;
+  bool may_fail_midway = false;
+  // This writes the inputs that cannot be random, once the others have values. False skips the run.
+  std::function<bool()> prepare{};
+};
+
+constexpr size_t kMostWorkspace = size_t{1} << 24;
+
+template <class Planner, class... Arguments>
+bool TryToRun(Planner planner, Arguments... arguments) {
+  calipers_plan* plan = nullptr;
+  if (planner(arguments..., &plan) != CALIPERS_OK) return false;
+  const size_t bytes = std::min(calipers_plan_workspace_size(plan), kMostWorkspace);
+  const std::unique_ptr<std::byte[]> workspace(new std::byte[bytes]);
+  const calipers_status status = calipers_run(plan, workspace.get(), bytes, nullptr);
+  calipers_plan_destroy(plan);
+  return status == CALIPERS_OK;
+}
+
+// A `plain` search has only x, y and the metric.
+calipers_search MakeSearch(Operands& make, const Sets& sets, bool plain) {
+  calipers_search search{};
+  search.metric = sets.metric;
+  const bool indexed = !plain && make.Below(2);
+  search.x = make.Input(sets.x_shape, sets.dtype);
+  search.y = make.Input(indexed ? Shape{sets.n, sets.d} : sets.y_shape, sets.dtype);
+  if (plain) return search;
+  search.x_lengths = MaybeLengths(make, sets.batch);
+  search.y_lengths = indexed && !make.Rarely() ? nullptr : MaybeLengths(make, sets.batch);
+  if (make.Below(2))
+    search.mask = make.Input(With(Narrowed(make, sets.batch), {sets.n}), CALIPERS_BOOL);
+  if (indexed) {
+    search.index =
+        make.Input(Inferred({8}, calipers_infer_index, search.y, sets.metric), CALIPERS_INT64);
+  }
+  search.exclude_self = make.Below(3) == 2;
+  search.self_offset = make.Size(4) - 1;
+  return search;
+}
+
+calipers_status PlanSearch(Operands& make, const calipers_context* context, int operation,
+                           Quirks& quirks, calipers_plan** plan) {
+  const Sets sets = MakeSets(make);
+  const auto reals = [&](const Shape& shape) { return make.Output(shape, sets.dtype); };
+  const auto integers = [&](const Shape& shape) { return make.Output(shape, CALIPERS_INT64); };
+  if (operation == 0) {
+    const calipers_tensor* y = make.Input({sets.n, sets.d}, sets.dtype);
+    const Shape size = Inferred({8}, calipers_infer_index, y, sets.metric);
+    return calipers_plan_index(context, y, sets.metric, integers(size), plan);
+  }
+  if (operation == 1) {
+    const calipers_tensor* x = make.Input(sets.x_shape, sets.dtype);
+    const Shape picks = Inferred({1}, calipers_infer_farthest_points, x, make.Size(20));
+    return calipers_plan_farthest_points(context, x, MaybeLengths(make, sets.batch), sets.metric,
+                                         make.Size(4) - 1, integers(picks), plan);
+  }
+
+  const calipers_search search = MakeSearch(make, sets, operation == 5);
+  // The library trusts an index that has the right header, so it must build each one.
+  const auto build_index = [=] {
+    return !search.index ||
+           TryToRun(calipers_plan_index, context, search.y, search.metric, search.index);
+  };
+  quirks.prepare = build_index;
+  if (operation == 2) {
+    const Shape nearest = Inferred({1, 1}, calipers_infer_knn, search.x, search.y, make.Size(20));
+    return calipers_plan_search_knn(context, &search, reals(nearest), integers(nearest), plan);
+  }
+
+  constexpr double kRadii[] = {1, 0, 0.5, 2, 5, 30, 1e300, INFINITY, NAN, -1};
+  const double r = kRadii[make.Below(10)];
+  const int64_t most = make.Below(2) ? make.Size(5) : -1;
+  const Shape ends = Inferred({1}, calipers_infer_radius, search.x, search.y);
+  const Shape entries = {make.Size(3000)};
+  if (operation == 3) {
+    const bool lists = make.Below(4) != 3;
+    return calipers_plan_radius_count(context, &search, r, most, integers(ends),
+                                      lists ? reals(entries) : nullptr,
+                                      lists ? integers(entries) : nullptr, plan);
+  }
+
+  // Random offsets seldom get past the first check, so most are counted, some for another radius.
+  const calipers_tensor* offsets = make.Input(ends, CALIPERS_INT64);
+  const bool counted = !make.Rarely();
+  const double counted_r = make.Rarely() ? kRadii[make.Below(10)] : r;
+  const auto count = [=] {
+    return !counted || TryToRun(calipers_plan_radius_count, context, &search, counted_r, most,
+                                offsets, nullptr, nullptr);
+  };
+  quirks.prepare = [=] { return build_index() && count(); };
+  if (operation == 4) {
+    quirks.may_fail_midway = true;
+    return calipers_plan_radius(context, &search, r, most, offsets, reals(entries),
+                                integers(entries), plan);
+  }
+  return calipers_plan_radius_backward(context, make.Input(entries, sets.dtype), search.x, search.y,
+                                       sets.metric, offsets, make.Input(entries, CALIPERS_INT64),
+                                       reals(sets.x_shape), reals(sets.y_shape), plan);
+}
+
+// Inputs this small would seldom choose some ways, such as the tree.
+void ForceSomeWay(Operands& make) {
+  int ways = 0;
+  while (calipers_way_name(ways)) ++ways;
+  calipers_force_route(make.Below(2) ? calipers_way_name(make.Below(ways)) : nullptr);
+}
+
+void RunIfBacked(Operands& make, const calipers_plan* plan, const Quirks& quirks) {
   const size_t needed = calipers_plan_workspace_size(plan);
   assert(needed < size_t{1} << 62);
   std::vector<std::vector<int64_t>> offsets;
   for (const Operand& operand : make.all()) {
     if (!Operands::Locate(operand.tensor, offsets.emplace_back())) return;
   }
-  if (needed > size_t{1} << 24) return;
+  if (needed > kMostWorkspace) return;
   // Points without columns take no memory, however many there are to search.
   const auto is_long = [](const Operand& operand) {
     const calipers_tensor& tensor = operand.tensor;
@@ -144,7 +270,8 @@ void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
   const auto is_written = [](const Operand& operand) {
     return operand.is_output && CountOf(operand.tensor) > 0;
   };
-  if (std::ranges::any_of(make.all(), is_long) && std::ranges::any_of(make.all(), is_written)) {
+  if (std::ranges::any_of(make.all(), is_long) &&
+      (quirks.prepare || std::ranges::any_of(make.all(), is_written))) {
     return;
   }
 
@@ -159,6 +286,10 @@ void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
     make.Fill(make.all()[i].tensor, offsets[i]);
     end = std::max(end, past);
   }
+  if (quirks.prepare && !quirks.prepare()) {
+    ASAN_UNPOISON_MEMORY_REGION(memory, kMemorySize);
+    return;
+  }
   // Who owns each byte: 1 for an input, and 2 for an output.
   std::vector<char> owners(end);
   for (const bool outputs : {false, true}) {
@@ -166,7 +297,7 @@ void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
       if (make.all()[i].is_output != outputs) continue;
       const int64_t size = SizeOf(make.all()[i].tensor.dtype);
       for (const int64_t offset : offsets[i]) {
-        assert(!outputs || std::max(owners[offset], owners[offset + size - 1]) <= may_alias);
+        assert(!outputs || std::max(owners[offset], owners[offset + size - 1]) <= quirks.may_alias);
         std::fill_n(&owners[offset], size, outputs ? 2 : 1);
       }
     }
@@ -190,7 +321,9 @@ void RunIfBacked(Operands& make, const calipers_plan* plan, bool may_alias) {
   assert(is_short ? status == CALIPERS_WORKSPACE_TOO_SMALL
                   : status == CALIPERS_OK || status == CALIPERS_BAD_VALUE ||
                         status == CALIPERS_DIVISION_BY_ZERO || status == CALIPERS_OVERFLOW);
-  assert(status == CALIPERS_OK ? kept(false) == all_but_outputs : kept(true) == everything);
+  assert(status == CALIPERS_OK || (quirks.may_fail_midway && !is_short)
+             ? kept(false) == all_but_outputs
+             : kept(true) == everything);
   ASAN_UNPOISON_MEMORY_REGION(memory, kMemorySize);
 }
 
@@ -205,13 +338,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     while (count > 0) task(argument, --count);
   };
   const calipers_context context = {in_turn, nullptr, static_cast<int32_t>(make.Size(8))};
-  const int operation = make.Below(13);
+  const int operation = make.Below(19);
   calipers_plan* plan = nullptr;
+  Quirks quirks = {.may_alias = operation < 4};
+  ForceSomeWay(make);
   const calipers_status status = operation < 4 ? PlanElementwise(make, &context, operation, &plan)
-                                               : PlanPairs(make, &context, operation - 4, &plan);
+                                 : operation < 13
+                                     ? PlanPairs(make, &context, operation - 4, &plan)
+                                     : PlanSearch(make, &context, operation - 13, quirks, &plan);
   assert(status != CALIPERS_INTERNAL_ERROR && (status == CALIPERS_OK) == (plan != nullptr));
   assert(status == CALIPERS_OK || std::strchr(calipers_last_error(), ':'));
-  if (plan) RunIfBacked(make, plan, operation < 4);
+  if (plan) RunIfBacked(make, plan, quirks);
   calipers_plan_destroy(plan);
   return 0;
 }
