@@ -36,3 +36,12 @@ def test_sharded_search_under_torchrun():
 
 def test_the_numpy_example_checks_itself():
     assert "250000 distances" in output_of(EXAMPLES / "arrays.py")
+
+
+def test_a_scan_is_registered():
+    errors = re.findall(r"error (\S+)", output_of(EXAMPLES / "register_scan.py"))
+    assert float(errors[0]) > 0.3 and float(errors[-1]) < 0.01
+
+
+def test_the_planted_duplicates_are_found():
+    assert "200 of 3200 texts are copies" in output_of(EXAMPLES / "near_duplicates.py")
