@@ -10,7 +10,17 @@ from pathlib import Path
 
 import calipers
 
-from . import chart, distances, elementwise, kernels, neighbours
+from . import (
+    chart,
+    distances,
+    elementwise,
+    farthest,
+    indexes,
+    kernels,
+    neighbours,
+    radius,
+    slow_data,
+)
 from .harness import Case, use_threads
 from .tables import report
 
@@ -21,6 +31,10 @@ SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "neighbours": ("Neighbours", neighbours.cases),
     "clouds": ("Point clouds", neighbours.cloud_cases),
     "clouds-large": ("Millions of points", neighbours.large_cloud_cases),
+    "index": ("A built index", indexes.cases),
+    "radius": ("Radius search", radius.cases),
+    "farthest": ("Farthest points", farthest.cases),
+    "slow-data": ("Awkward data, against clean data", slow_data.cases),
     "elementwise": ("Elementwise, in cache", partial(elementwise.torch_cases, "64K")),
     "elementwise-tiny": ("Elementwise, 8 elements", partial(elementwise.torch_cases, "8")),
     "elementwise-large": ("Elementwise, out of cache", partial(elementwise.torch_cases, "8M")),

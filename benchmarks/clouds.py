@@ -60,6 +60,13 @@ def fifth_at_origin(rng: Generator, rows: int, columns: int) -> Points:
     return points
 
 
+def fifth_missing(rng: Generator, rows: int, columns: int) -> Points:
+    """Other cameras report NaN."""
+    points = uniform(rng, rows, columns)
+    points[rng.random(rows) < 0.2] = np.nan
+    return points
+
+
 KINDS: dict[str, Callable[[Generator, int, int], Points]] = {
     "uniform": uniform,
     "surface": surface,
@@ -68,4 +75,5 @@ KINDS: dict[str, Callable[[Generator, int, int], Points]] = {
     "lattice": lattice,
     "duplicates": duplicates,
     "20% at the origin": fifth_at_origin,
+    "20% NaN": fifth_missing,
 }

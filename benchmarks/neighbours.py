@@ -1,6 +1,6 @@
 """The neighbour workloads: long rows, and point clouds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -20,7 +20,7 @@ CLOUD_FLOOR = 1.5
 FEW_QUERIES = 16
 
 
-def _exact_scores(work: Workload, x: Tensor, y: Tensor) -> Tensor:
+def exact_scores(work: Workload, x: Tensor, y: Tensor) -> Tensor:
     """In float64. The least are the best."""
     x, y = x.double(), y.double()
     if work.metric == "minkowski":
@@ -30,6 +30,23 @@ def _exact_scores(work: Workload, x: Tensor, y: Tensor) -> Tensor:
         x, y = (torch.nn.functional.normalize(points, dim=-1) for points in (x, y))
         return 1 - x @ y.mT
     return -(x @ y.mT)
+
+
+def neighbour_error(work: Workload, x: Tensor, y: Tensor, k: int) -> Callable[[Any], float]:
+    """How much farther the neighbours found for the first rows of x are than the true ones."""
+
+    @cache
+    def exact() -> tuple[Tensor, Tensor]:
+        scores = exact_scores(work, x[..., :CHECKED_ROWS, :], y)
+        return scores, scores.topk(k, largest=False).values
+
+    def error(indices: Tensor) -> float:
+        checked = indices[..., :CHECKED_ROWS, :].clamp_min(0)
+        scores, best = (part[..., : checked.shape[-2], :] for part in exact())
+        excess = (scores.gather(-1, checked).sort().values - best) / best.masked_fill(best == 0, 1)
+        return float(excess.masked_fill(best.isnan(), 0).abs().max())
+
+    return error
 
 
 @dataclass(frozen=True)
@@ -50,17 +67,6 @@ class Knn:
         work, k = self.work, self.k
         x, y = work.points()
 
-        @cache
-        def exact() -> tuple[Tensor, Tensor]:
-            scores = _exact_scores(work, x[..., :CHECKED_ROWS, :], y)
-            return scores, scores.topk(k, largest=False).values
-
-        def error(indices: Any) -> float:
-            """How much farther the neighbours found are than the true ones."""
-            scores, best = exact()
-            found = scores.gather(-1, indices[..., :CHECKED_ROWS, :]).sort().values
-            return float(((found - best) / best.masked_fill(best == 0, 1)).abs().max())
-
         def search() -> Any:
             return calipers.knn(x, y, k, work.p, metric=work.metric).indices
 
@@ -70,6 +76,7 @@ class Knn:
 
         name = f"{self.title}: {work.name}, k={k}"
         rivals = peers(work, k, lambda find: find(x, y), [(x, y)])
+        error = neighbour_error(work, x, y, k)
         return Case(name, Contender("Calipers", search), rivals, self.floor, error, touch)
 
 
@@ -119,7 +126,7 @@ WORKLOADS = [
 ]
 
 
-def _cloud(kind: str, queries: int, points: int | None, columns: int = 3, **rest: Any) -> Workload:
+def cloud(kind: str, queries: int, points: int | None, columns: int = 3, **rest: Any) -> Workload:
     y = None if points is None else (points, columns)
     return Workload((queries, columns), y, cloud=kind, **rest)
 
@@ -127,28 +134,30 @@ def _cloud(kind: str, queries: int, points: int | None, columns: int = 3, **rest
 _graph, _nearest = partial(Knn, "Graph"), partial(Knn, "Nearest")
 CLOUD_CHAMFERS = [
     Workload((4, 4096, 3), (4, 4096, 3), backward=True),
-    _cloud("surface", 50000, 50000, backward=True),
-    _cloud("scan", 50000, 50000),
-    _cloud("uniform", 10000, 10000, apart=10),
+    cloud("surface", 50000, 50000, backward=True),
+    cloud("scan", 50000, 50000),
+    cloud("uniform", 10000, 10000, apart=10),
 ]
 CLOUDS = [
     _graph(Workload((20000, 3), None), 16),
     *(_nearest(Workload((20000, d), (4000, d)), 1) for d in (3, 6)),
-    *(_nearest(_cloud(kind, 50000, 100000), 1) for kind in ("uniform", "surface", "scan")),
-    _graph(_cloud("scan", 50000, None), 16),
-    *(_graph(_cloud(kind, 50000, None), 8) for kind in ("plane with outliers", "lattice")),
-    _graph(_cloud("duplicates", 50000, None), 8),
-    _graph(_cloud("20% at the origin", 20000, None), 8),
-    _nearest(_cloud("surface", 20000, 20000, apart=10), 1),
-    *(_nearest(_cloud("uniform", 20000, 50000, d), 8) for d in (2, 4, 5, 8)),
-    _nearest(_cloud("surface", 50000, 100000, dtype=torch.float64), 8),
-    _nearest(_cloud("surface", 100, 200000), 8),
-    _nearest(_cloud("surface", 500000, 10000), 1),
+    *(_nearest(cloud(kind, 50000, 100000), 1) for kind in ("uniform", "surface", "scan")),
+    _graph(cloud("scan", 50000, None), 16),
+    *(_graph(cloud(kind, 50000, None), 8) for kind in ("plane with outliers", "lattice")),
+    _graph(cloud("duplicates", 50000, None), 8),
+    _graph(cloud("20% at the origin", 20000, None), 8),
+    _graph(cloud("20% NaN", 20000, None), 8),
+    _nearest(cloud("20% NaN", 50000, 100000), 1),
+    _nearest(cloud("surface", 20000, 20000, apart=10), 1),
+    *(_nearest(cloud("uniform", 20000, 50000, d), 8) for d in (2, 4, 5, 8)),
+    _nearest(cloud("surface", 50000, 100000, dtype=torch.float64), 8),
+    _nearest(cloud("surface", 100, 200000), 8),
+    _nearest(cloud("surface", 500000, 10000), 1),
 ]
 LARGE_CLOUDS = [
-    _nearest(_cloud("surface", 2000000, 200000), 1),
-    _nearest(_cloud("uniform", 1000000, 1000000), 1),
-    _nearest(_cloud("scan", 10000, 5000000), 1),
+    _nearest(cloud("surface", 2000000, 200000), 1),
+    _nearest(cloud("uniform", 1000000, 1000000), 1),
+    _nearest(cloud("scan", 10000, 5000000), 1),
 ]
 
 

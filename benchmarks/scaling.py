@@ -1,12 +1,15 @@
-"""Time and extra memory at the usual sizes, and with ten times the rows or columns.
+"""How time and extra memory grow with the rows and columns, and how a cloud's search does.
 
-python -m benchmarks.scaling
+python -m benchmarks.scaling [shapes | clouds]
 """
 
+import argparse
 import ctypes
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -14,6 +17,8 @@ from torch import Tensor
 
 import calipers
 
+from . import clouds
+from .distances import Workload
 from .tables import format_seconds
 
 # Each takes x and y, and gives a call that returns all the tensors that it made for its caller.
@@ -54,7 +59,8 @@ def measure(call: Callable[[], Sequence[Tensor]]) -> tuple[float, int]:
     return seconds, resident_bytes("VmHWM") - before - sum(result.nbytes for result in results)
 
 
-def main() -> None:
+def print_shapes() -> None:
+    """At the usual sizes, and with ten times the rows or columns."""
     print("| Call | m, n, d | As given | 10 m | 10 n | 10 d |", "|---" * 6 + "|", sep="\n")
     for name, job, (m, n, d) in JOBS:
         job(torch.randn(500, d), torch.randn(500, d))()  # Loads the code, and starts the threads.
@@ -64,6 +70,31 @@ def main() -> None:
             times, extras = zip(*(measure(call) for _ in range(3)), strict=True)
             cells.append(f"{format_seconds(min(times))}, {max(*extras, 0) / 1e6:.1f} MB")
         print(f"| {name} | {m}, {n}, {d} | {' | '.join(cells)} |", flush=True)
+
+
+def print_clouds(sizes: Sequence[int] = (200000, 2000000, 5000000)) -> None:
+    """A graph of 8 neighbours, with its time over what growth as n log n would give."""
+    print(f"| Cloud | {' | '.join(map(str, sizes))} |", "|---" * (len(sizes) + 1) + "|", sep="\n")
+    for kind in clouds.KINDS:
+        cells, unit = [], None
+        for n in sizes:
+            x, _ = Workload((n, 3), None, cloud=kind).points()
+            graph = partial(calipers.knn, x, None, 8)
+            # The first size is the yardstick, and its first call may load code and start threads.
+            seconds = min(measure(graph)[0] for _ in range(1 if unit else 5))
+            unit = unit or seconds / (n * math.log(n))
+            cells.append(f"{format_seconds(seconds)}, {seconds / (unit * n * math.log(n)):.2f}x")
+        print(f"| {kind} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    tables: dict[str, Callable[[], None]] = {"shapes": print_shapes, "clouds": print_clouds}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
+    parser.add_argument("table", nargs="?", choices=tables, help="default: both")
+    chosen = parser.parse_args().table
+    for name in [chosen] if chosen else tables:
+        tables[name]()
+        print()
 
 
 if __name__ == "__main__":

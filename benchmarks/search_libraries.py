@@ -27,10 +27,16 @@ FAISS_BLOCK = (
 FAISS_MOST_BLOCK_PAIRS = 2**24
 # With more columns, a tree visits nearly all its leaves.
 MOST_TREE_COLUMNS = 16
+# napf and SciPy start new threads for each call, which costs more than fewer queries do.
+LEAST_THREADED_QUERIES = 256
 
 
-def _array(points: Tensor) -> NDArray[Any]:
-    return np.ascontiguousarray(points.numpy())
+def as_array(points: Tensor | NDArray[Any]) -> NDArray[Any]:
+    return points if isinstance(points, np.ndarray) else np.ascontiguousarray(points.numpy())
+
+
+def threads_for(queries: Tensor | NDArray[Any]) -> int:
+    return torch.get_num_threads() if len(queries) >= LEAST_THREADED_QUERIES else 1
 
 
 def _set_faiss(by_product: bool, block: tuple[int, int]) -> None:
@@ -39,7 +45,7 @@ def _set_faiss(by_product: bool, block: tuple[int, int]) -> None:
     faiss.cvar.distance_compute_blas_database_bs = block[1]
 
 
-def _faiss_routes(work: Workload) -> Iterator[tuple[str, Callable[[], None]]]:
+def faiss_routes(work: Workload) -> Iterator[tuple[str, Callable[[], None]]]:
     yield "Faiss", partial(_set_faiss, True, FAISS_BLOCK)
     if work.p != 2:
         return
@@ -50,18 +56,23 @@ def _faiss_routes(work: Workload) -> Iterator[tuple[str, Callable[[], None]]]:
         yield "Faiss unsplit", partial(_set_faiss, True, unsplit)
 
 
-def _with_faiss(work: Workload, y: Tensor, k: int) -> Query:
-    def rows(points: Tensor) -> NDArray[Any]:
-        if work.metric != "cosine":
-            return _array(points)
-        unit = points.numpy().copy()
-        faiss.normalize_L2(unit)
-        return unit
+def faiss_rows(work: Workload, points: Tensor) -> NDArray[Any]:
+    """Faiss knows the cosine only as the inner product of unit rows."""
+    if work.metric != "cosine":
+        return as_array(points)
+    unit = as_array(points).copy()
+    faiss.normalize_L2(unit)
+    return unit
 
+
+def faiss_metric(work: Workload) -> int:
     minkowski = {1: faiss.METRIC_L1, 2: faiss.METRIC_L2}[int(work.p)]
-    metric = minkowski if work.metric == "minkowski" else faiss.METRIC_INNER_PRODUCT
-    points = rows(y)
-    return lambda x: faiss.knn(rows(x), points, k, metric)[1]
+    return int(minkowski if work.metric == "minkowski" else faiss.METRIC_INNER_PRODUCT)
+
+
+def _with_faiss(work: Workload, y: Tensor, k: int) -> Query:
+    points, metric = faiss_rows(work, y), faiss_metric(work)
+    return lambda x: faiss.knn(faiss_rows(work, x), points, k, metric)[1]
 
 
 def _with_scikit_learn(work: Workload, algorithm: str, y: Tensor, k: int) -> Query:
@@ -69,24 +80,24 @@ def _with_scikit_learn(work: Workload, algorithm: str, y: Tensor, k: int) -> Que
     jobs = None if algorithm == "brute" else torch.get_num_threads()
     index = NearestNeighbors(
         n_neighbors=k, algorithm=algorithm, metric=work.metric, p=work.p, n_jobs=jobs
-    ).fit(_array(y))
-    return lambda x: index.kneighbors(_array(x))[1]
+    ).fit(as_array(y))
+    return lambda x: index.kneighbors(as_array(x))[1]
 
 
 def _with_pykdtree(y: Tensor, k: int) -> Query:
-    tree = pykdtree.kdtree.KDTree(_array(y))
-    return lambda x: tree.query(_array(x), k)[1]
+    tree = pykdtree.kdtree.KDTree(as_array(y))
+    return lambda x: tree.query(as_array(x), k)[1]
 
 
 def _with_napf(work: Workload, y: Tensor, k: int) -> Query:
-    tree = napf.KDT(_array(y), int(work.p), nthread=torch.get_num_threads())
-    return lambda x: tree.knn_search(_array(x), k)[1]
+    tree = napf.KDT(as_array(y), int(work.p), nthread=torch.get_num_threads())
+    return lambda x: tree.knn_search(as_array(x), k, threads_for(x))[1]
 
 
 def _with_scipy(work: Workload, y: Tensor, k: int) -> Query:
     # Splitting at midpoints builds faster than at medians, and searches as fast.
-    tree = scipy.spatial.cKDTree(_array(y), balanced_tree=False)
-    return lambda x: tree.query(_array(x), k, p=work.p, workers=torch.get_num_threads())[1]
+    tree = scipy.spatial.cKDTree(as_array(y), balanced_tree=False)
+    return lambda x: tree.query(as_array(x), k, p=work.p, workers=threads_for(x))[1]
 
 
 def suited_to(work: Workload) -> Iterator[Search]:
@@ -97,7 +108,7 @@ def suited_to(work: Workload) -> Iterator[Search]:
         yield Search("cKDTree", partial(_with_scipy, work))
         yield Search("scikit-learn tree", partial(_with_scikit_learn, work, "kd_tree"))
     if work.dtype == torch.float32:
-        for name, switch in _faiss_routes(work):
+        for name, switch in faiss_routes(work):
             yield Search(name, partial(_with_faiss, work), switch)
     if work.metric != "inner_product":
         yield Search("scikit-learn", partial(_with_scikit_learn, work, "brute"))

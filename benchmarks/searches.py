@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,8 +18,8 @@ from .harness import Contender
 # Stock PyTorch takes its queries in blocks where the whole matrix would be larger.
 MOST_STORED_PAIRS = 2**27
 
-# Takes queries, and gives the indices of their neighbours.
-Query = Callable[[Tensor], Any]
+# Takes queries, as a tensor or an array, and gives the indices of their neighbours.
+Query = Callable[[Any], Any]
 # Takes x and y, and gives the indices (..., m, k) of the neighbours in y.
 Find = Callable[[Tensor, Tensor], Tensor]
 
@@ -59,6 +59,26 @@ class Search:
             last_rows, last_seconds = rows, seconds
 
 
+def _among_numbers(search: Search) -> Search:
+    """Trees refuse NaN or mislead with it, so their users leave such rows out first."""
+
+    def rows_without_nan(points: Tensor) -> Tensor:
+        return points.sum(-1).isnan().logical_not().nonzero()[:, 0]
+
+    def build(y: Tensor, k: int) -> Query:
+        kept = rows_without_nan(y)
+        inner = search.build(y[kept], k)
+
+        def query(x: Tensor) -> Tensor:
+            asked, indices = rows_without_nan(x), kept.new_full((len(x), k), -1)
+            indices[asked] = kept[torch.as_tensor(inner(x[asked])).long().reshape(-1, k)]
+            return indices
+
+        return query
+
+    return replace(search, build=build)
+
+
 def _with_torch(work: Workload, y: Tensor, k: int) -> Query:
     largest = work.metric == "inner_product"
 
@@ -88,4 +108,7 @@ def peers(
         call = partial(job, partial(search.find, k))
         return Contender(search.name, call, search.prepare, own_threads=True, rehearse=rehearse)
 
-    return [contender(search) for search in (*search_libraries.suited_to(work), stock)]
+    searches = [*search_libraries.suited_to(work), stock]
+    if any(points.isnan().any() for pair in pairs for points in pair):
+        searches = list(map(_among_numbers, searches))
+    return list(map(contender, searches))
