@@ -1,13 +1,15 @@
 """Chamfer's defaults, 16-bit clouds and clouds without rows."""
 
 import math
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from distance_reference import points
+from distance_reference import assert_exact, exact_cdist, points
 from scipy.spatial.distance import cdist, directed_hausdorff
+from support import served
 
 import calipers
 
@@ -100,3 +102,31 @@ def test_a_cloud_whose_size_depends_on_data_compiles():
 
     x = points(9, 3)
     assert torch.compile(loss, backend="eager", fullgraph=True)(x) == loss(x)
+
+
+@pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy], ids=["tensors", "arrays"])
+def test_one_way(convert):
+    x, y, lengths = points(2, 7, 3), points(2, 9, 3), [9, 4]
+    nearest = torch.stack([exact_cdist(x[i], y[i, :n]).amin(-1) for i, n in enumerate(lengths)])
+    one_way = partial(calipers.chamfer, convert(x), one_way=True)
+    for reduction, expected in {
+        "mean": nearest.square().mean(),
+        "sum": nearest.square().sum(-1).mean(),
+        "max": nearest.amax(-1).mean(),
+    }.items():
+        assert_exact(one_way(convert(y), y_lengths=lengths, point_reduction=reduction), expected)
+    pairs = one_way(convert(y), y_lengths=lengths, point_reduction=None)
+    assert_exact(pairs.x_distances, nearest.square())
+    assert pairs[2:] == (None, None)
+    assert one_way(convert(y[:, :0])) == 0
+    assert (one_way(convert(y[:, :0]), point_reduction=None).x_indices == -1).all()
+
+
+def test_one_way_has_gradients_and_does_not_search_back():
+    x, y = points(7, 3).requires_grad_(), points(9, 3).requires_grad_()
+    both_ways = calipers.stats()["chamfer"]
+    with served("knn", "knn_backward"):
+        got = torch.autograd.grad(calipers.chamfer(x, y, one_way=True), (x, y))
+    assert calipers.stats()["chamfer"] == both_ways
+    expected = torch.autograd.grad(exact_cdist(x, y).amin(-1).square().mean(), (x, y))
+    torch.testing.assert_close(got, expected)

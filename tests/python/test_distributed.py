@@ -27,10 +27,17 @@ def check_on_rank(rank, store):
             got = calipers.distributed.knn(x.to(dtype), shard, k, **options)
             expected = calipers.knn(x.to(dtype), y.to(dtype), k, **options)
             torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
+            got = calipers.distributed.knn(x, calipers.Index(shard, **options), k)
+            torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
 
     shard = y.chunk(2)[rank]
     got = calipers.distributed.knn(x.numpy(), shard.numpy(), 3)
     np.testing.assert_array_equal(got.indices, calipers.knn(x, y, 3).indices)
+    index = calipers.Index(shard.half(), 1)
+    got = calipers.distributed.knn(x.numpy(), index, 3, 1)
+    np.testing.assert_array_equal(got, calipers.knn(x.half().numpy(), y.half().numpy(), 3, 1))
+    with pytest.raises(ValueError, match=r"but the index was built for \(1.0, 'minkowski'\)"):
+        calipers.distributed.knn(x, index, 3, 2)
     with pytest.raises(RuntimeError, match="k is 91, but the shards have only 90 points"):
         calipers.distributed.knn(x, shard, 91)
     with pytest.raises(RuntimeError, match="x has 3 columns, but y has 2"):

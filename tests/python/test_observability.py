@@ -63,6 +63,10 @@ def test_the_profiler_names_each_operator_once(plugin):
         for result in (torch.cdist(x, x), torch.pdist(x), x.acos(), calipers.knn(x, x, 2)[0]):
             result.backward(torch.ones_like(result))
         calipers.chamfer(data, data, point_reduction=None)
+        calipers.radius(x, x, 1).distances.sum().backward()
+        calipers.farthest_points(data, 2), calipers.Index(data)
         (data / data).double()
     names = [event.name for event in profile.events() if event.name.startswith("calipers::")]
-    assert sorted(names) == sorted(f"calipers::{name}" for name in calipers.stats())
+    assert sorted(name.removeprefix("calipers::").lstrip("_") for name in names) == sorted(
+        calipers.stats()
+    )

@@ -36,6 +36,7 @@ def arguments():
         "knn": [
             (leaf(2, 5, 3), leaf(4, 3), None, None, MINKOWSKI, 2, 3, False),
             (x, x, lengths, lengths, COSINE, 2, 2, True),
+            (y[1:3], y, None, None, MINKOWSKI, 2, 2, True, 1),
         ],
         "chamfer": [(leaf(2, 5, 3), leaf(4, 3), None, None, MINKOWSKI, 2)],
         "knn_backward": [(leaf(2, 5, 2), x, y, MINKOWSKI, 2, indices, [True, True])],
@@ -54,6 +55,26 @@ def arguments():
     }
 
 
+CPU_ONLY = ["radius", "radius_offsets", "radius_backward", "farthest_points"]
+INDEXED = ["_indexed_knn", "_indexed_radius", "_indexed_radius_offsets"]
+
+
+def cpu_arguments():
+    x, y, mask = leaf(2, 5, 3), points(4, 3), torch.tensor([True, False, True, True])
+    index = torch.ops.calipers._index(y, MINKOWSKI, 2)
+    search = (x, y, None, None, MINKOWSKI, 2)
+    lists = torch.arange(11), torch.arange(10) % 4
+    return {
+        "radius": (x, leaf(4, 3), torch.tensor([5, 2]), None, MINKOWSKI, 2, 2.5, None, False),
+        "radius_offsets": (*search, 2.5, 2, False, None, mask),
+        "radius_backward": (leaf(10), x, y, MINKOWSKI, 2, *lists, [True, False]),
+        "farthest_points": (x, torch.tensor([5, 2]), COSINE, 2, 3, 1),
+        "_indexed_knn": (*search, 2, False, None, mask, index),
+        "_indexed_radius": (*search, 2.5, 2, False, None, mask, index),
+        "_indexed_radius_offsets": (*search, 2.5, None, False, None, None, index),
+    }
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _load_the_adapter():
     calipers.acos(torch.zeros(1))
@@ -62,11 +83,20 @@ def _load_the_adapter():
 def test_every_operator_is_checked():
     names = torch._C._dispatch_get_all_op_names()
     ours = {name.removeprefix("calipers::") for name in names if name.startswith("calipers::")}
-    assert {name for name in ours if not name.startswith("_")} <= set(arguments())
+    assert {name for name in ours if not name.startswith("_")} <= {*arguments(), *CPU_ONLY}
+
+
+def check(name, sample):
+    verdicts = torch.library.opcheck(getattr(torch.ops.calipers, name).default, sample)
+    assert set(verdicts.values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize("name", arguments())
 def test_opcheck(name, device):
     for sample in arguments()[name]:
-        verdicts = torch.library.opcheck(getattr(torch.ops.calipers, name).default, sample)
-        assert set(verdicts.values()) == {"SUCCESS"}
+        check(name, sample)
+
+
+@pytest.mark.parametrize("name", CPU_ONLY + INDEXED)
+def test_opcheck_on_the_cpu(name):
+    check(name, cpu_arguments()[name])

@@ -30,6 +30,18 @@ OPERANDS = {
     "knn": ({"x": SQUARE, "y": SQUARE, "x_lengths": np.array(2)}, {"k": 1, "p": 2}),
     "knn_backward": ({"grad": SQUARE, "x": SQUARE, "y": SQUARE, "indices": INDICES}, {"p": 2}),
     "chamfer": ({"x": SQUARE, "y": SQUARE, "y_lengths": np.array(2)}, {"p": 2}),
+    "radius": ({"x": SQUARE, "y": SQUARE, "x_lengths": np.array(2)}, {"r": 1, "p": 2}),
+    "radius_backward": (
+        {
+            "grad": np.ones(2),
+            "x": SQUARE,
+            "y": SQUARE,
+            "offsets": np.arange(3),
+            "indices": INDICES[0],
+        },
+        {"p": 2},
+    ),
+    "farthest_points": ({"x": SQUARE, "lengths": np.array(2)}, {"k": 2, "p": 2}),
     "div": ({"a": SQUARE, "b": SQUARE, "out": SQUARE}, {}),
     "cast": ({"x": SQUARE, "out": SQUARE}, {}),
     "acos": ({"x": SQUARE, "out": SQUARE}, {}),
@@ -119,7 +131,8 @@ def test_errors_name_the_function_that_was_called(name, kind):
     operands, options = OPERANDS[name]
     points_key = "a" if name == "div" else "x"
     faults = [{points_key: bad} for bad in (None, [[1], [1, 2]], SQUARE.astype(object), "text")]
-    faults.append({points_key: KINDS[kind](np.ones((3, 3)))})
+    if name != "farthest_points":  # It has no other operand for this one to disagree with.
+        faults.append({points_key: KINDS[kind](np.ones((3, 3)))})
     if "out" in operands:
         faults.append({"out": [0]})
     if "p" in options:
