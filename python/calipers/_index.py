@@ -59,12 +59,16 @@ class Index:
         """
         try:
             searches, queries, points, mask, structure = self._operands(x, mask)
-            k, offset = integer("k", k), optional_integer("self_offset", self_offset)
-            options = self._code, self._p, k, bool(exclude_self), offset, mask, structure
-            found = searches.knn(queries, points, None, None, *options)
+            # On one query, each call and each tuple here would be a few percent of the time.
+            if type(k) is not int or self_offset is not None:
+                k, self_offset = integer("k", k), optional_integer("self_offset", self_offset)
+            code, p, exclude = self._code, self._p, bool(exclude_self)
+            found = searches.knn(
+                queries, points, None, None, code, p, k, exclude, self_offset, mask, structure
+            )
             if searches is not _native and not are_tensors(x):  # The points are on a GPU.
                 found = _tensors.index.as_arrays(*found)
-            return Neighbours(*found)
+            return tuple.__new__(Neighbours, found)
         except REFUSALS as error:
             name_function("Index.knn", error)
             raise
@@ -149,10 +153,15 @@ class Index:
                 return self._operands(_tensors.index.queries_beside(x, self._points), mask)
             self._arrays = _tensors.index.as_arrays(self._points, self._structure)
         points, structure = self._arrays
-        x = as_input(x)
-        if x.dtype != points.dtype and (x.dtype.kind == "f" or np.can_cast(x.dtype, np.float64)):
-            x = x.astype(points.dtype)
+        if type(x) is not np.ndarray or x.dtype is not points.dtype or not x.flags.aligned:
+            x = _in_dtype(as_input(x), points.dtype)
         return _native, x, points, None if mask is None else as_input(mask), structure
+
+
+def _in_dtype(x: Array, dtype: np.dtype[Any]) -> Array:
+    """Queries that are not real numbers are left for the operator to refuse by name."""
+    real = x.dtype.kind == "f" or np.can_cast(x.dtype, np.float64)
+    return x.astype(dtype, copy=False) if real else x
 
 
 def _build(y: Any, metric: int, p: float) -> tuple[Array, Array]:

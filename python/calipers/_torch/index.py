@@ -41,7 +41,7 @@ def operands(x: Tensor, points: Any, mask: Any, structure: Any) -> tuple[Any, An
     if not dense_tensor(x).is_complex() and x.dtype != points.dtype:
         x = x.to(points.dtype)
     # The structure is good for this release only, so a program that may be saved goes without.
-    if torch.compiler.is_exporting() or _is_jit_tracing():
+    if _may_be_saved():
         structure = None
     elif structure is not None and not isinstance(structure, Tensor):
         structure = torch.from_numpy(structure)
@@ -49,6 +49,14 @@ def operands(x: Tensor, points: Any, mask: Any, structure: Any) -> tuple[Any, An
     if neighbours.result_dtype(points) != points.dtype:
         structure = None
     return neighbours, x, points, None if mask is None else tensor_beside(mask, points), structure
+
+
+def _may_be_saved() -> bool:
+    # In PyTorch 2.11, Dynamo takes is_exporting() for true under torch.compile too.
+    exporting = torch.compiler.is_exporting() and getattr(
+        torch.compiler, "_is_exporting_flag", True
+    )
+    return bool(exporting or _is_jit_tracing())
 
 
 def can_share(points: Tensor) -> bool:
