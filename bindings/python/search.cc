@@ -102,7 +102,7 @@ struct ArrayLists {
   }
 
   const Array& x;
-  nb::object distances{}, indices{};
+  nb::object distances, indices;
 };
 
 // With kCountsOnly the result is the offsets alone.
@@ -119,7 +119,7 @@ nb::object Radius(nb::handle x, nb::handle y, nb::handle x_lengths, nb::handle y
     Run(calipers_plan_radius_count, &search, r, most, offsets.get(), nullptr, nullptr);
     return offsets.object();
   } else {
-    ArrayLists lists = {pinned.x};
+    ArrayLists lists = {pinned.x, {}, {}};
     detail::FindLists(search, r, most, *offsets.get(), lists, [](auto... call) { Run(call...); });
     return nb::make_tuple(lists.distances, lists.indices, offsets.object());
   }

@@ -30,7 +30,7 @@ struct ListTensors {
   }
 
   const Tensor& like;
-  Tensor distances{}, indices{};
+  Tensor distances, indices;
 };
 
 template <class... MaybeIndex>
@@ -41,7 +41,7 @@ struct RadiusKernel {
                           const OptionalTensor& mask, const MaybeIndex&... index) {
     const SearchInputs inputs(x, y, x_lengths, y_lengths, mask, index...);
     const Tensor offsets = EmptyOffsets(inputs, x.device());
-    ListTensors lists = {x};
+    ListTensors lists = {x, {}, {}};
     api::detail::FindLists(inputs.Describe(metric, p, exclude_self, self_offset), r,
                            Concrete(max_neighbours).value_or(kAllNeighbours),
                            *Output(offsets).get(), lists,

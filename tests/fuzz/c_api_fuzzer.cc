@@ -150,7 +150,7 @@ struct Quirks {
   bool may_alias = false;
   bool may_fail_midway = false;
   // This writes the inputs that cannot be random, once the others have values. False skips the run.
-  std::function<bool()> prepare{};
+  std::function<bool()> prepare;
 };
 
 constexpr size_t kMostWorkspace = size_t{1} << 24;
@@ -340,7 +340,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const calipers_context context = {in_turn, nullptr, static_cast<int32_t>(make.Size(8))};
   const int operation = make.Below(19);
   calipers_plan* plan = nullptr;
-  Quirks quirks = {.may_alias = operation < 4};
+  Quirks quirks;
+  quirks.may_alias = operation < 4;
   ForceSomeWay(make);
   const calipers_status status = operation < 4 ? PlanElementwise(make, &context, operation, &plan)
                                  : operation < 13
