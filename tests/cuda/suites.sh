@@ -6,9 +6,9 @@ small_tests='*.Every*:*.NonFinite*:*.StaysWithin*:Metrics.NoEarly*:Metrics.Cosin
 small_tests+=':Neighbours.EverCloser*:Neighbours.Gradient*'
 small_tests+=':*ZeroGradient*:Metrics.InnerProduct*:Metrics.Canberra*'
 
-# These are about the host's threads, its interrupts and the CPU's routes.
+# These are about the host's threads, its interrupts, and the CPU's own routes and operators.
 cpu_tests='Neighbours.SameResultForEveryThreadCount*:Neighbours.RoundingToIntegers*'
-cpu_tests+=':*CpuRoutes.*:*Interrupts.*'
+cpu_tests+=':Cpu*:*CpuRoutes.*:*Interrupts.*'
 
 # at PLACE COMMAND...: with the place's library for the real one.
 at() {

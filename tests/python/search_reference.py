@@ -15,7 +15,12 @@ EXACT_METRICS = {
     "sqeuclidean": {"metric": "sqeuclidean"},
     "inner_product": {"metric": "inner_product"},
 }
-ROUNDED_METRICS = {"cosine": {"metric": "cosine"}, "p=1.7": {"p": 1.7}, "p=0.5": {"p": 0.5}}
+ROUNDED_METRICS = {
+    "cosine": {"metric": "cosine"},
+    "canberra": {"metric": "canberra"},
+    "p=1.7": {"p": 1.7},
+    "p=0.5": {"p": 0.5},
+}
 DTYPES = ["float32", "float64", "float16", "bfloat16"]
 KINDS = ["arrays", "tensors"]
 
@@ -45,6 +50,8 @@ def matrix(x, y, p=2, metric="minkowski"):
         return 1 - (x * y).sum(-1) / np.sqrt((x * x).sum(-1) * (y * y).sum(-1))
     if metric == "sqeuclidean":
         return ((x - y) ** 2).sum(-1)
+    if metric == "canberra":
+        return (abs(x - y) / (abs(x) + abs(y))).sum(-1)
     if p == 0:
         return np.abs(np.sign(x - y)).sum(-1)
     return np.linalg.norm(x - y, p, axis=-1)

@@ -136,10 +136,7 @@ def test_bad_input(kind):
 
 def listed_distances(x, y, found, p=2, metric="minkowski"):
     """The same pairs' distances by a formula, from a matrix that PyTorch differentiates."""
-    if metric == "minkowski":
-        whole = exact_cdist(x, y, p)
-    else:
-        whole = x @ y.mT if metric == "inner_product" else exact_metric(x, y, metric)
+    whole = exact_cdist(x, y, p) if metric == "minkowski" else exact_metric(x, y, metric)
     return whole.flatten(0, -2)[torch.repeat_interleave(found.offsets.diff()), found.indices]
 
 
@@ -149,6 +146,7 @@ DERIVED = {
     "manhattan": (3, {"p": 1}),
     "sqeuclidean": (4, {"metric": "sqeuclidean"}),
     "cosine": (0.8, {"metric": "cosine"}),
+    "canberra": (2.3, {"metric": "canberra"}),
     "inner_product": (0, {"metric": "inner_product"}),
 }
 
