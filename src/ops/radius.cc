@@ -93,13 +93,16 @@ Plan PlanRadiusBackward(const Context& context, const Tensor& x, const Tensor& y
   Plan plan({&grad.values, &x, &y, &offsets, &grad.indices}, {grad_x, grad_y});
   const PairsBuilder builder(plan, x, y, Pairing::kCross, metric);
   const FlatLists lists = LayOutLists(builder, x, y, offsets, &grad.indices);
+  // If y has no batches, the pairs keep the rows of x, but these are no queries and have no
+  // offsets.
+  const bool has_queries = offsets.shape[0] > 1;
   const NeighbourBackwardJob job = {builder.pairs(),
-                                    offsets.shape[0] > 1 ? lists.capacity : 0,
+                                    has_queries ? lists.capacity : 0,
                                     builder.LayoutOf(grad.values, 1),
                                     builder.LayoutOf(grad.indices, 1),
                                     builder.LayoutIfWanted(grad_x),
                                     builder.LayoutIfWanted(grad_y),
-                                    lists};
+                                    has_queries ? std::optional(lists) : std::nullopt};
   if (job.grad_x || job.grad_y)
     SetKernel(plan, x.device, &Backend::neighbours_backward, context, job);
   return plan;

@@ -130,6 +130,16 @@ TEST(CpuSearchApi, AResultBeyondMemoryIsRefusedBeforeItIsAllocated) {
   EXPECT_EQ(lists.most, 5);
 }
 
+TEST(CpuSearchApi, PointsWithoutBatchesLeaveOneOffsetAndNoGradient) {
+  const calipers_tensor x = Rows(0, 5);
+  const Array<float> y({0, 3, 2}), grad({0}), grad_x({5, 2});
+  const Array<int64_t> offsets({1}, CALIPERS_INT64), indices({0}, CALIPERS_INT64);
+  RadiusCount(Search(x, *y.get()), 1, *offsets.get());
+  Compute(calipers_plan_radius_backward, grad.get(), &x, y.get(), kEuclidean, offsets.get(),
+          indices.get(), grad_x.get(), nullptr);
+  EXPECT_EQ(std::ranges::count(grad_x.values(), 0), 10);
+}
+
 TEST(CpuSearchApi, RadiusBackwardAndFarthestPoints) {
   const calipers_tensor x = Rows(0, 1), y = Rows(1, 4);
   const NeighbourLists<float> lists = Radius<float>(Search(x, y, Minkowski(1)), 14);
