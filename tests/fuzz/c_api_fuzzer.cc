@@ -183,7 +183,7 @@ calipers_search MakeSearch(Operands& make, const Sets& sets, bool plain) {
         make.Input(Inferred({8}, calipers_infer_index, search.y, sets.metric), CALIPERS_INT64);
   }
   search.exclude_self = make.Below(3) == 2;
-  search.self_offset = make.Size(4) - 1;
+  search.self_offset = make.Row();
   return search;
 }
 
@@ -201,7 +201,7 @@ calipers_status PlanSearch(Operands& make, const calipers_context* context, int 
     const calipers_tensor* x = make.Input(sets.x_shape, sets.dtype);
     const Shape picks = Inferred({1}, calipers_infer_farthest_points, x, make.Size(20));
     return calipers_plan_farthest_points(context, x, MaybeLengths(make, sets.batch), sets.metric,
-                                         make.Size(4) - 1, integers(picks), plan);
+                                         make.Row(), integers(picks), plan);
   }
 
   const calipers_search search = MakeSearch(make, sets, operation == 5);

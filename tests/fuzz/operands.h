@@ -54,6 +54,7 @@ class Operands {
   }
 
   int64_t Size(int most) { return Rarely() ? Extreme() : (1 + Below(most + 1)) % (most + 1); }
+  int64_t Row() { return Rarely() ? Extreme() : Below(4); }
 
   template <class Enum>
   Enum Choice(int count, int first = 0) {
