@@ -61,6 +61,7 @@ set(kernel_sources
     cpu/gradient/neighbours.cc
     cpu/matrix/distances.cc
     cpu/pairs/centre.cc
+    cpu/pairs/codes.cc
     cpu/pairs/integer_form.cc
     cpu/pairs/metric_kernels.cc
     cpu/pairs/packer.cc

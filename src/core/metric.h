@@ -74,6 +74,10 @@ struct Traits {
   bool sums_squares = false;
   bool sums_products = false;
 
+  // Where coordinates are multiples of a power of two g, a term is an exact multiple of g^p, and a
+  // larger sum never finishes nearer. A search can then tell a tie from a near miss by its key.
+  bool exact_on_grids = false;
+
   // ---- What the gradient needs ----
 
   bool needs_distance = true;

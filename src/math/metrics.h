@@ -74,6 +74,7 @@ struct CountOfUnequal : OfDifferences<CountOfUnequal> {
   static constexpr Traits kTraits = {.cost = 1,
                                      .positive_terms = true,
                                      .of_differences = true,
+                                     .exact_on_grids = true,
                                      .needs_distance = false,
                                      .slope_has_reference = false};
 
@@ -99,6 +100,7 @@ struct Manhattan : OfDifferences<Manhattan> {
                                      .positive_terms = true,
                                      .of_differences = true,
                                      .norm_degree = 1,
+                                     .exact_on_grids = true,
                                      .slope_has_reference = false};
 
   template <class V>
@@ -140,6 +142,7 @@ constexpr Traits PowerTraits(int cost) {
           .positive_terms = true,
           .of_differences = true,
           .norm_degree = 1,
+          .exact_on_grids = cost <= 2,  // These are the whole powers, which only multiply.
           .divides_by_distance = true};
 }
 
@@ -176,6 +179,7 @@ struct SquaredEuclidean : Euclidean {
                                      .of_differences = true,
                                      .norm_degree = 2,
                                      .sums_squares = true,
+                                     .exact_on_grids = true,
                                      .needs_distance = false,
                                      .slope_has_reference = false};
 
@@ -300,6 +304,7 @@ struct InnerProduct : SumOfTerms<InnerProduct> {
                                      .largest_first = true,
                                      .repair = Repair::kRescaledProduct,
                                      .sums_products = true,
+                                     .exact_on_grids = true,
                                      .needs_distance = false,
                                      .slope_has_reference = false};
 

@@ -8,24 +8,6 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-// How far an estimate may lie from the truth, in terms of the two centred rows.
-template <class T>
-struct Blur {
-  // A length that is no shorter than that of a row with this squared norm.
-  HWY_INLINE Vec<T> LengthOf(Vec<T> norm) const {
-    return hn::Sqrt(norm) + hn::Set(Tag<T>(), floor);
-  }
-
-  // An estimate of x . y and its measured value differ by under this share of |x| |y|.
-  T ShareOfLengths() const {
-    return T{2.1} * displacement + 2 * arithmetic + 64 * std::numeric_limits<T>::epsilon();
-  }
-
-  T arithmetic;    // An estimate of D^2 is off by under this share of |x|^2 + |y|^2.
-  T displacement;  // Before that, rounding has moved each row by under this share of its length.
-  T floor;         // This allows for rows so short that they underflow.
-};
-
 template <class T>
 class Centre {
  public:

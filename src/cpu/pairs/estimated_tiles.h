@@ -1,12 +1,14 @@
 // The engine for consumers that need only to tell near pairs from far ones, as a search does.
 //
 // They get a key for each pair: an unsigned integer that is smaller for a nearer pair. If the terms
-// are positive, it holds the bits of an estimate of the sum. If not, it is the math::OrderOf a
-// distance that is no farther than the measured one.
+// are positive, it holds the bits of a sum that exceeds the true one by no more than the direct
+// form's roundings. If not, it is the math::OrderOf a distance that is no farther than the measured
+// one. A key past that of infinity belongs to a distance that is NaN.
 #pragma once
 
 #include "cpu/pairs/integer_form.h"
 #include "cpu/pairs/repairer.h"
+#include "cpu/pairs/tiling.h"
 #include "math/order.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -18,47 +20,59 @@ using Key = hwy::MakeUnsigned<T>;
 template <class T>
 struct EstimatedStrip : Strip<T> {};
 
-// A Consumer has
-//
-//   Take(const EstimatedStrip<T>&)                        gets each strip once
-//   AllowForX(row, rows, norms, most_y_norm, blur)        comes before those rows' strips
-//   AllowForY(norms, most_x_norm, blur)                   comes after the block's strips
-//
-// The last two say that keys may be blurred beyond the roundings of the direct form.
+// A Consumer has Take(const EstimatedStrip<T>&), which gets each strip once.
 template <class T, class Consumer>
 class EstimatedTiles final : SumsTaker<T> {
  public:
+  // The integer form gives way to `finer`.
   EstimatedTiles(Consumer& consumer, const MetricKernels<T>& kernels, const Tiling& tiling,
-                 const Pairs& pairs, Arena& arena)
+                 Form finer, bool reads_codes, const Pairs& pairs, Arena& arena)
       : consumer_(consumer),
+        pairs_(pairs),
         traits_(pairs.traits),
         keeps_keys_(tiling.keeps_sums),
         least_sum_(math::LeastSum<T>(pairs)),
-        loop_(kernels, tiling, pairs, arena),
+        loop_(kernels,
+              tiling.form != Form::kInteger
+                  ? tiling
+                  : Tiling{finer, tiling.x_rows,
+                           static_cast<int>(RoundUp(tiling.y_rows, kCodedPanelRows)),
+                           tiling.keeps_sums},
+              pairs, arena),
         repairer_(kernels, loop_, pairs, traits_.positive_terms ? 0 : tiling.y_rows, arena),
         y_lengths_(arena.Take<T>(traits_.sums_products ? tiling.y_rows : 0)) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (tiling.form != Form::kInteger) return;
-      integers_.emplace(pairs, loop_.centre(), tiling.x_rows, tiling.y_rows, arena);
-    }
+    if (tiling.form != Form::kInteger) return;
+    integers_.emplace(pairs, tiling, reads_codes, arena);
+    saved_per_pair_ = static_cast<double>(pairs.depth) *
+                      (kCyclesSavedPerStep / kLanes<T> +
+                       (reads_codes ? kCyclesSavedPerValue / tiling.x_rows : 0));
+    lost_per_pair_ = CyclesOfSinglePair<T>(pairs) + kCyclesPerListedPair;
+    first_savings_ = saved_per_pair_ * tiling.x_rows * tiling.y_rows;
   }
 
-  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
+  // `coded_y` is as for IntegerForm.
+  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n, std::byte* coded_y) {
     loop_.SetPoints(x, m, y, n);
-    codes_ = integers_ && integers_->Restart();
+    if (integers_) integers_->SetPoints(x, m, y, n, coded_y);
+    savings_ = first_savings_;
   }
   RowPair<T> Pair(int64_t i, int64_t j) const { return loop_.Pair(i, j); }
 
-  void Run(const Block& block) {
+  // `sums` is null, or has the largest sum that matters to each row of x as the consumer updates
+  // it.
+  void Run(const Block& block, const T* sums) {
     block_ = block;
-    repairer_.Start(block);
     StripSet strips = StripSet().set();
-    if constexpr (std::is_same_v<T, float>) {
-      if (integers_) strips = EstimateByIntegers();
-    }
+    if (integers_) strips = EstimateByIntegers(sums);
+    if (strips.none()) return;
+    repairer_.Start(block);
     y_norms_ = nullptr;
-    if (strips.any()) loop_.Run(block, strips, *this);
-    if (y_norms_) consumer_.AllowForY(y_norms_, most_x_norm_, ProductForm<T>::kBlur);
+    loop_.Run(block, strips, *this);
+  }
+
+  // Says that so many pairs were measured which sharper keys would have ruled out.
+  void MeasuredInVain(int64_t pairs) {
+    if (in_integers_) savings_ -= lost_per_pair_ * static_cast<double>(pairs);
   }
 
   // The last block's keys, if the tiling keeps them.
@@ -68,64 +82,35 @@ class EstimatedTiles final : SumsTaker<T> {
   // Beyond this a sum of norms might overflow.
   static constexpr T kLargestNorm = std::numeric_limits<T>::max() / 8;
 
-  // Infinite if a norm is NaN or too large.
-  static T MostOf(const T* norms, int count) {
-    const Tag<T> d;
-    Vec<T> most = hn::Zero(d);
-    ForEachVector<T>(count, [&](int64_t i, auto lanes) {
-      const Vec<T> norm = LoadUpTo(d, norms + i, lanes);
-      most = hn::Max(most, hn::IfThenElse(norm < hn::Set(d, kLargestNorm), norm, hn::Inf(d)));
-    });
-    return hn::ReduceMax(d, most);
+  // A length that is no shorter than that of a row with this squared norm, even if it underflowed.
+  static Vec<T> LengthOf(Vec<T> norm) {
+    return hn::Sqrt(norm) + hn::Set(Tag<T>(), sizeof(T) == 4 ? 0x1p-63 : 0x1p-511);
   }
 
-  void StartNorms(const T* y_norms, const Blur<T>& blur) {
-    y_norms_ = y_norms;
-    most_x_norm_ = 0;
-    most_y_norm_ = MostOf(y_norms, block_.y.rows);
-    if (!traits_.sums_products) return;
-    ForEachVector<T>(block_.y.rows, [&](int64_t j, auto /*count*/) {
-      hn::Store(blur.LengthOf(hn::Load(Tag<T>(), y_norms + j)), Tag<T>(), y_lengths_ + j);
-    });
-  }
-
-  // Whether a strip's norms and those of y can bound its estimates.
-  bool AdmitNorms(const T* x_norms, int rows) {
-    const T most = MostOf(x_norms, rows);
-    if (!(most + most_y_norm_ < 2 * kLargestNorm)) return false;
-    most_x_norm_ = std::max(most_x_norm_, most);
-    return true;
-  }
-
-  // Returns the strips that it refuses. Its estimates may be too large, so all rows are allowed for
-  // at once: no key of a refused strip may count for more than a later estimate can match.
-  StripSet EstimateByIntegers() {
-    const Blur<T> blur = integers_->blur();
-    if (codes_) {
-      const RowPair<T> first = Pair(block_.x.row, block_.y.row);
-      integers_->Encode(first.x, block_.x.rows, first.y, block_.y.rows);
-      StartNorms(integers_->y_norms(), blur);
-      const T most_y_norm = most_y_norm_ < kLargestNorm ? most_y_norm_ : 0;
-      consumer_.AllowForX(0, block_.x.rows, integers_->x_norms(), most_y_norm, blur);
-    }
+  // Codes are used while they have saved more time than they have lost. Returns the other strips.
+  StripSet EstimateByIntegers(const T* sums) {
     StripSet refused;
     int64_t taken = 0;
+    // A block that starts in floats stays there, as both forms have to pack its rows.
+    in_integers_ = savings_ >= 0;
+    if (in_integers_) integers_->StartBlock(block_);
     loop_.ForEachStrip(block_, StripSet().set(), [&](Strip<T> strip) {
-      const T* const x_norms = integers_->x_norms() + strip.row;
-      if (!codes_ || !AdmitNorms(x_norms, strip.rows)) {
+      const int pairs = strip.rows * block_.y.rows;
+      in_integers_ = in_integers_ && savings_ >= 0;
+      savings_ += saved_per_pair_ * pairs * (in_integers_ ? 1 : 1 / kPatienceWithFloats);
+      if (!in_integers_) {
         refused.set(strip.row / kStripRows);
         return;
       }
       if (!keeps_keys_) strip.values = kept().template As<T>();  // One place stays in L1.
-      integers_->EstimateStrip(strip.row, strip.rows, strip.values, strip.stride);
-      if (traits_.sums_products) BoundInnerProducts(strip, x_norms, blur);
+      integers_->EstimateStrip(strip);
       consumer_.Take({strip});
-      taken += strip.rows * block_.y.rows;
+      taken += pairs;
     });
+    if (sums && taken > 0) integers_->AimAt(sums);
     Count(Way::kInteger, taken);
     Count(Way::kRefused, block_.x.rows * block_.y.rows - taken);
-    Worked(taken * (integers_->depth() + kPairWork));
-    if (codes_) consumer_.AllowForY(y_norms_, most_x_norm_, blur);
+    Worked(taken * (pairs_.depth / 4 + kPairWork));
     return refused;
   }
 
@@ -142,43 +127,49 @@ class EstimatedTiles final : SumsTaker<T> {
   }
 
   bool TakeProducts(const Strip<T>& strip, const ProductForm<T>& form) override {
-    constexpr Blur<T> kBlur = ProductForm<T>::kBlur;
-    if (y_norms_ == nullptr) StartNorms(form.y_norms(), kBlur);
-    T x_norms[kStripRows + kLanes<T>];
-    for (int i = 0; i < strip.rows; ++i) x_norms[i] = form.x_norm(strip.row + i);
-    if (!AdmitNorms(x_norms, strip.rows)) return false;
-    consumer_.AllowForX(strip.row, strip.rows, x_norms, most_y_norm_, kBlur);
-    if (traits_.sums_products) {
-      BoundInnerProducts(strip, x_norms, kBlur);
-    } else {
-      BoundSquares(strip, x_norms, kBlur);
+    if (y_norms_ == nullptr) StartNorms(form.y_norms());
+    if (!y_norms_bound_) return false;
+    for (int i = 0; i < strip.rows; ++i) {
+      if (!(form.x_norm(strip.row + i) < kLargestNorm)) return false;
+    }
+    for (int i = 0; i < strip.rows; ++i) {
+      const Vec<T> x_norm = hn::Set(Tag<T>(), form.x_norm(strip.row + i));
+      traits_.sums_products ? BoundInnerProducts(strip[i], x_norm) : BoundSquares(strip[i], x_norm);
     }
     consumer_.Take({strip});
     return true;
   }
 
-  // These two turn dot products into keys that err on the near side.
-  void BoundSquares(const Strip<T>& strip, const T* x_norms, const Blur<T>& blur) const {
+  void StartNorms(const T* y_norms) {
     const Tag<T> d;
-    const Vec<T> shrink = hn::Set(d, 1 - blur.arithmetic);
-    for (int i = 0; i < strip.rows; ++i) {
-      const Vec<T> x = shrink * hn::Set(d, x_norms[i]);
-      Transform(strip[i], [&, y = y_norms_](Vec<T> dot, int j) {
-        const Vec<T> norms = hn::MulAdd(shrink, hn::Load(d, y + j), x);
-        return hn::ZeroIfNegative(hn::NegMulAdd(hn::Set(d, 2), dot, norms));
-      });
-    }
+    y_norms_ = y_norms;
+    y_norms_bound_ = true;
+    ForEachVector<T>(block_.y.rows, [&](int64_t j, auto count) {
+      const Vec<T> norm = LoadUpTo(d, y_norms + j, count);
+      y_norms_bound_ &= hn::AllTrue(d, norm < hn::Set(d, kLargestNorm));
+      if (traits_.sums_products) hn::Store(LengthOf(norm), d, y_lengths_ + j);
+    });
   }
 
-  void BoundInnerProducts(const Strip<T>& strip, const T* x_norms, const Blur<T>& blur) const {
+  // These two turn a row's dot products into keys.
+  void BoundSquares(T* dots, Vec<T> x_norm) const {
+    const Tag<T> d;
+    const Vec<T> shrink = hn::Set(d, 1 - ProductForm<T>::kError);
+    Transform(dots, [&, x = shrink * x_norm, y = y_norms_](Vec<T> dot, int j) {
+      const Vec<T> norms = hn::MulAdd(shrink, hn::Load(d, y + j), x);
+      return hn::ZeroIfNegative(hn::NegMulAdd(hn::Set(d, 2), dot, norms));
+    });
+  }
+
+  void BoundInnerProducts(T* dots, Vec<T> x_norm) const {
+    // An estimate of x . y and its measured value differ by under this share of |x| |y|.
+    constexpr T kShare = 2 * ProductForm<T>::kError + 64 * std::numeric_limits<T>::epsilon();
     const Tag<T> d;
     const Vec<T> underflow = hn::Set(d, -least_sum_);
-    for (int i = 0; i < strip.rows; ++i) {
-      const Vec<T> x = hn::Set(d, blur.ShareOfLengths()) * blur.LengthOf(hn::Set(d, x_norms[i]));
-      Transform(strip[i], [&, y = y_lengths_](Vec<T> dot, int j) {
-        return math::OrderedBits(hn::NegMulAdd(x, hn::Load(d, y + j), underflow - dot));
-      });
-    }
+    Transform(dots,
+              [&, x = hn::Set(d, kShare) * LengthOf(x_norm), y = y_lengths_](Vec<T> dot, int j) {
+                return math::OrderedBits(hn::NegMulAdd(x, hn::Load(d, y + j), underflow - dot));
+              });
   }
 
   template <class Body>
@@ -190,18 +181,22 @@ class EstimatedTiles final : SumsTaker<T> {
   }
 
   Consumer& consumer_;
+  const Pairs& pairs_;
   const Traits& traits_;
   bool keeps_keys_;
   T least_sum_;
   TileLoop<T> loop_;
   Repairer<T> repairer_;
   T* y_lengths_;
-  std::optional<IntegerForm> integers_;
+  std::optional<IntegerForm<T>> integers_;
 
-  bool codes_ = false;  // Whether the points allow the integer form.
+  // These are in cycles.
+  double saved_per_pair_ = 0, lost_per_pair_ = 0, first_savings_ = 0, savings_ = 0;
+  bool in_integers_ = false;
+
   Block block_{};
   const T* y_norms_ = nullptr;
-  T most_x_norm_ = 0, most_y_norm_ = 0;
+  bool y_norms_bound_ = false;
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

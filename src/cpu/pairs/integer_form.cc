@@ -1,6 +1,6 @@
 #include "cpu/pairs/integer_form.h"
 
-#include "cpu/pairs/micro/single_pairs.h"
+#include "math/order.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -9,199 +9,250 @@ using V = Vec<float>;
 using Sums = Vec<int32_t>;
 constexpr int kWidth = kLanes<float>;
 
-// Each row is stretched to this length, so that no code and no sum of products overflows.
-constexpr float kLength = 32000;
-// A row shorter than this is rounded to zero.
-constexpr float kLeastLength = 0x1p-40F;
-constexpr float kArithmeticError = 0x1p-19F;
+// The roundings of a bound on D^2 stay under this share of |x|^2 + |y|^2.
+constexpr float kErrorOfSquares = 0x1p-19F;
+// Those of a bound on x . y, with the error of the measured one, stay under this share of |x| |y|,
+// and what either loses to underflow stays under the next.
+constexpr float kErrorOfProducts = 0x1p-16F;
+constexpr float kLostProducts = 0x1p-85F;
+// Below this share, the roundings of the errors' part of a bound would not be covered.
+constexpr float kLeastShare = 0x1p-16F;
 
-HWY_INLINE Sums AddProducts(Sums sums, V x, V y) {
+// On x86 one factor is unsigned, and the raise of y is taken off in the value that a sum starts
+// from.
+constexpr bool kMultipliesRaised = HWY_ARCH_X86;
+
+// Adds four products of codes to each lane.
+HWY_INLINE Sums AddProducts(Sums sums, V x, V raised_y) {
 #if HWY_TARGET <= HWY_AVX3
-  // Highway has it only for a target that would leave out Cascade Lake. Suits checks for it.
-  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(x.raw), "v"(y.raw));
+  // Highway has it only for a target that would leave out Cascade Lake. IntegersRun checks for it.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(raised_y.raw), "v"(x.raw));
   return sums;
 #else
-  const Tag<int16_t> codes;
-  return sums +
-         hn::WidenMulPairwiseAdd(Tag<int32_t>(), hn::BitCast(codes, x), hn::BitCast(codes, y));
+  const Tag<int32_t> d;
+  const Tag<int16_t> shorts;
+  const Tag<int8_t> codes;
+  const auto own = hn::BitCast(codes, x);
+  const auto raised = hn::BitCast(Tag<uint8_t>(), raised_y);
+  if constexpr (Coder<float>::kAddsIn16Bits) {
+    const auto pairs = hn::SatWidenMulPairwiseAdd(shorts, raised, own);
+    return InRegister(sums + hn::WidenMulPairwiseAdd(d, pairs, hn::Set(shorts, 1)));
+  } else if constexpr (kMultipliesRaised) {
+    return hn::SumOfMulQuadAccumulate(d, raised, own, sums);
+  } else {
+    const auto other = hn::Xor(hn::BitCast(codes, raised), hn::Set(codes, -CodeLayout::kRaise));
+    return hn::SumOfMulQuadAccumulate(d, other, own, sums);
+  }
 #endif
 }
 
-bool IntegersBeatFloats() {
-#if HWY_TARGET <= HWY_AVX3
-  return __builtin_cpu_supports("avx512vnni");
-#else
-  return HWY_ARCH_X86;  // NEON multiplies no more 16-bit integers at a time than floats.
-#endif
-}
-
-struct IntegerProduct {
-  static constexpr int kCost = 1;
-  using Sum = Sums;
-
-  HWY_INLINE Sums operator()(Sums sums, V x, V y, int64_t /*column*/) const {
-    return AddProducts(sums, x, y);
-  }
-
-  HWY_INLINE V Decode(Sums sums, int row, int64_t j) const {
-    const Tag<float> d;
-    return hn::MulAdd(hn::ConvertTo(d, sums) * hn::Load(d, y_steps + j), hn::Set(d, x_factors[row]),
-                      hn::Set(d, x_norms[row]) + hn::LoadU(d, y_norms + j));
-  }
-
-  const float* x_factors;
-  const float* x_norms;
-  const float* y_steps;
-  const float* y_norms;
+// A bound is factor (step of y) (sum of codes' products) + constant + the two weighted facts of y.
+// For squared distances all rows have the same weights.
+struct StripOfCodes {
+  const float* codes[kStripRows];
+  int32_t starts[kStripRows];
+  float factors[kStripRows], constants[kStripRows];
+  float size_weights[kStripRows], error_weights[kStripRows];
 };
 
-// Calls body(column, first, second) with two vectors of a row less the centre.
-template <class Body>
-HWY_INLINE void ForEachCentred(const float* row, const float* centre, int64_t depth,
-                               const Body& body) {
-  const Tag<float> d;
-  const auto load = [&](int64_t k, auto count) {
-    return LoadUpTo(d, row + k, count) - hn::Load(d, centre + k);
+template <bool kOfProducts, class T>
+HWY_INLINE void StoreKeys(V bound, T* keys) {
+  const Tag<T> d;
+  const auto store = [&](Vec<T> wide, T* to) {
+    if constexpr (kOfProducts) wide = hn::BitCast(d, math::OrderedBits(wide));
+    hn::Store(wide, d, to);
   };
-  int64_t k = 0;
-  for (; k + 2 * kWidth <= depth; k += 2 * kWidth) {
-    body(k, load(k, kFullVector<float>), load(k + kWidth, kFullVector<float>));
-  }
-  if (k + kWidth < depth) {
-    body(k, load(k, kFullVector<float>), load(k + kWidth, depth - k - kWidth));
-  } else if (k < depth) {
-    body(k, load(k, depth - k), hn::Zero(d));
+  if constexpr (!kOfProducts) bound = math::Lanes<V>::Larger(bound, hn::Zero(Tag<float>()));
+  if constexpr (std::is_same_v<T, float>) {
+    store(bound, keys);
+  } else {
+    store(hn::PromoteLowerTo(d, bound), keys);
+    store(hn::PromoteUpperTo(d, bound), keys + kLanes<T>);
   }
 }
 
-template <class T>
-HWY_INLINE Vec<T> SumEach(const Vec<T> (&vectors)[kWidth], int count) {
-  return ReduceEach<T>([&](int n) { return n < count ? vectors[n] : hn::Zero(Tag<T>()); },
-                       MergeSums<true, Vec<T>>);
+template <int kRows, bool kOfProducts, class T>
+HWY_NOINLINE void BoundStrip(const StripOfCodes& x, const CodeLayout layout, float* groups,
+                             int y_rows, const Strip<T> strip) {
+  constexpr int kGroupRows = CodeLayout::kGroupRows;
+  const Tag<float> d;
+  const int64_t ahead = std::max<int64_t>(layout.SizeOfRows(1), kPrefetchBytes / sizeof(float));
+  for (int j = 0; j < y_rows; j += kPanelWidth<float>) {
+    float* const panel = groups + layout.PlaceOf(j);
+    const auto place_of = [&](int v) { return panel + layout.PlaceOf(v * kWidth); };
+    Sums tile[kRows][kPanelVectors];
+#pragma GCC unroll 24
+    for (int t = 0; t < kRows * kPanelVectors; ++t)
+      tile[t / kPanelVectors][t % kPanelVectors] =
+          hn::Set(Tag<int32_t>(), x.starts[t / kPanelVectors]);
+    int64_t word = 0;
+    do {
+      V y[kPanelVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) {
+        y[v] = hn::LoadU(d, place_of(v) + word * kGroupRows);
+        // A full strip takes long enough over each word for the hardware to keep up.
+        if (kRows < kStripRows && v * kWidth % kGroupRows == 0)
+          __builtin_prefetch(place_of(v) + word * kGroupRows + ahead);
+      }
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        const V own = hn::Set(d, x.codes[i][word]);
+#pragma GCC unroll 4
+        for (int v = 0; v < kPanelVectors; ++v) tile[i][v] = AddProducts(tile[i][v], own, y[v]);
+      }
+    } while (++word < layout.words);
+#pragma GCC unroll 4
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const RowFacts y = layout.FactsAt(place_of(v));
+      const V step = hn::LoadU(d, y.steps), size = hn::LoadU(d, y.sizes),
+              error = hn::LoadU(d, y.errors);
+      const V shared = hn::MulAdd(error * error, hn::Set(d, x.error_weights[0]),
+                                  size * hn::Set(d, x.size_weights[0]));
+      T* keys = strip.values + j + v * kWidth;
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i, Advance(keys, strip.stride)) {
+        V rest = hn::Set(d, x.constants[i]);
+        if constexpr (kOfProducts) {
+          rest = hn::MulAdd(size, hn::Set(d, x.size_weights[i]), rest);
+          rest = hn::MulAdd(error, hn::Set(d, x.error_weights[i]), rest);
+        } else {
+          rest += shared;
+        }
+        StoreKeys<kOfProducts>(
+            hn::MulAdd(hn::ConvertTo(d, tile[i][v]) * step, hn::Set(d, x.factors[i]), rest), keys);
+      }
+    }
+  }
+}
+
+template <bool kOfProducts, class T>
+void BoundAnyStrip(const StripOfCodes& x, CodeLayout layout, float* groups, int y_rows,
+                   const Strip<T>& strip) {
+  if (strip.rows <= 2) return BoundStrip<2, kOfProducts>(x, layout, groups, y_rows, strip);
+  BoundStrip<kStripRows, kOfProducts>(x, layout, groups, y_rows, strip);
 }
 
 }  // namespace
 
-bool IntegerForm::Suits(const Pairs& pairs) {
-  return (pairs.traits.sums_squares || pairs.traits.sums_products) &&
-         pairs.dtype != DType::kFloat64 && pairs.depth > 0 && pairs.depth <= kMaxIntegerDepth &&
-         IntegersBeatFloats();
+bool IntegersRun() {
+#if HWY_TARGET <= HWY_AVX3
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return true;
+#endif
 }
 
-IntegerForm::CodedRows::CodedRows(Arena& arena, int64_t rows, int64_t stride)
-    : codes(arena.Take<float>(rows * stride)),
-      steps(arena.Take<float>(RoundUp(rows, kWidth))),
-      norms(arena.Take<float>(RoundUp(rows, kWidth))) {}
-
-IntegerForm::IntegerForm(const Pairs& pairs, const Centre<float>& centre, int x_rows, int y_rows,
-                         Arena& arena)
-    : centre_(centre),
-      depth_(static_cast<int>(pairs.depth)),
-      coded_depth_(static_cast<int>(CeilDiv(depth_, 2))),
-      stride_(static_cast<int>(RoundUp(coded_depth_, kWidth))),
-      of_differences_(pairs.traits.of_differences),
-      packer_(pairs, kWidth, arena),
-      fetched_(arena.Take<float>(kWidth * depth_)),
-      unpacked_(arena.Take<float>(kWidth * stride_)),
-      x_(arena, x_rows, stride_),
-      y_(arena, RoundUp(y_rows, kPanelWidth<float>), coded_depth_) {}
-
-Blur<float> IntegerForm::blur() const {
-  // Each column moves by half a step. The rest covers the roundings of centring and stretching.
-  const float displacement = 0.51F * std::sqrt(static_cast<float>(depth_)) / kLength;
-  return {kArithmeticError, displacement, 1.2F * kLeastLength / displacement};
+bool IntegersBeatFloats() {
+#ifdef __ARM_FEATURE_DOTPROD
+  return true;
+#else
+  return HWY_ARCH_X86;
+#endif
 }
 
-bool IntegerForm::Restart() {
-  x_.coded = y_.coded = {};
-  // Distances within a cluster spread over about 1 / sqrt(depth) of their size.
-  const float moved = 4 * blur().displacement;
-  return centre_.Separates(moved * moved * static_cast<float>(depth_) / 8 + 16 * kArithmeticError,
-                           0x1p20F * kLeastLength * kLeastLength);
+template <class T>
+IntegerForm<T>::IntegerForm(const Pairs& pairs, const Tiling& tiling, bool reads_codes,
+                            Arena& arena)
+    : pairs_(pairs),
+      layout_(pairs.depth),
+      coder_(pairs, arena),
+      x_codes_(arena.Take<float>(tiling.x_rows * coder_.stride())),
+      x_sums_(arena.Take<int32_t>(RoundUp(tiling.x_rows, kWidth))),
+      own_groups_(arena.Take<float>(reads_codes ? 0 : layout_.SizeOfRows(tiling.y_rows))) {
+  for (float** facts : {&x_facts_.steps, &x_facts_.errors, &x_facts_.sizes})
+    *facts = arena.Take<float>(RoundUp(tiling.x_rows, kWidth));
+  if (!reads_codes) own_centre_.emplace(pairs, arena);
 }
 
-void IntegerForm::Encode(const Matrix& x, int x_rows, const Matrix& y, int y_rows) {
-  if (const std::pair wanted(x, x_rows); std::exchange(x_.coded, wanted) != wanted) {
-    for (int i = 0; i < x_rows; i += kWidth) {
-      EncodeRows(x.From(i), std::min(x_rows - i, kWidth), x_.codes + int64_t{i} * stride_,
-                 x_.steps + i, x_.norms + i);
-    }
-  }
-  if (const std::pair wanted(y, y_rows); std::exchange(y_.coded, wanted) != wanted) {
-    for (int j = 0; j < y_rows; j += kWidth) {
-      const int count = std::min(y_rows - j, kWidth);
-      EncodeRows(y.From(j), count, unpacked_, y_.steps + j, y_.norms + j);
-      const int lane = j % kPanelWidth<float>;
-      float* const panel = y_.codes + int64_t{j - lane} * coded_depth_;
-      CopyBlock(Matrix::Of(unpacked_, stride_).Transposed(),
-                Matrix::Of(panel + lane, kPanelWidth<float>), coded_depth_, count);
-    }
+template <class T>
+void IntegerForm<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n,
+                               std::byte* coded_y) {
+  x_ = x;
+  y_ = y;
+  block_ = {};
+  if (coded_y) {
+    centre_ = coded_y_.emplace(coded_y, pairs_).template centre<T>();
+  } else if (m > 0 && n > 0) {
+    own_centre_->Choose(x, m, y, n);
+    centre_ = own_centre_->values();
   }
 }
 
-void IntegerForm::EncodeRows(const Matrix& points, int rows, float* codes, float* steps,
-                             float* norms) const {
-  const Tag<float> d;
-  const float* const centre = centre_.values();
-  const int64_t depth = depth_;
-  const int64_t stride = stride_;
-  packer_.Prepare(points, rows);
-  const Rows<float> values = packer_.Fetch(points, 0, rows, depth, fetched_, depth);
-
-  V squares[kWidth];
-  for (int i = 0; i < rows; ++i) {
-    V even = hn::Zero(d);
-    V odd = even;
-    ForEachCentred(values[i], centre, depth,
-                   [&](int64_t /*k*/, V first, V second) __attribute__((always_inline)) {
-                     even = hn::MulAdd(first, first, even);
-                     odd = hn::MulAdd(second, second, odd);
-                   });
-    squares[i] = even + odd;
-  }
-  const V length = hn::Sqrt(SumEach<float>(squares, rows));
-  const auto vanishes = length < hn::Set(d, kLeastLength);
-  const V step = hn::IfThenZeroElse(vanishes, length * hn::Set(d, 1 / kLength));
-  HWY_ALIGN float stretches[kWidth];
-  hn::Store(hn::IfThenZeroElse(vanishes, hn::Set(d, kLength) / length), d, stretches);
-
-  const int64_t size = SizeOf(points.dtype);
-  Sums coded_squares[kWidth];
-  for (int i = 0; i < rows; ++i) {
-    const V stretch = hn::Set(d, stretches[i]);
-    const std::byte* const next = points.From(i + kWidth).data;
-    Sums sums = hn::Zero(Tag<int32_t>());
-    ForEachCentred(
-        values[i], centre, depth, [&](int64_t k, V first, V second) __attribute__((always_inline)) {
-          const V coded =
-              hn::BitCast(d, hn::OrderedDemote2To(Tag<int16_t>(), hn::NearestInt(first * stretch),
-                                                  hn::NearestInt(second * stretch)));
-          // The next rows arrive while these are coded.
-          __builtin_prefetch(next + k * size, 0, 2);
-          __builtin_prefetch(next + (k + kWidth) * size, 0, 2);
-          hn::Store(coded, d, codes + i * stride + k / 2);
-          sums = AddProducts(sums, coded, coded);
-        });
-    coded_squares[i] = sums;
-  }
-  // Norms err on the high side, so that no estimate is negative.
-  const V coded_norm = hn::ConvertTo(d, SumEach<int32_t>(coded_squares, rows));
-  hn::Store(coded_norm * step * step * hn::Set(d, 1 + kArithmeticError / 2), d, norms);
-  hn::Store(step, d, steps);
+template <class T>
+void IntegerForm<T>::StartBlock(const Block& block) {
+  const auto differ = [](const Piece& a, const Piece& b) {
+    return a.row != b.row || a.rows != b.rows;
+  };
+  if (differ(block.x, block_.x))
+    coder_.CodeRows(x_.From(block.x.row), block.x.rows, centre_, x_codes_, x_facts_, x_sums_);
+  groups_ = coded_y_ ? coded_y_->groups(block.y.row) : own_groups_;
+  if (!coded_y_ && differ(block.y, block_.y))
+    coder_.CodeGroups(y_.From(block.y.row), block.y.rows, centre_, groups_);
+  block_ = block;
 }
 
-void IntegerForm::EstimateStrip(int row, int rows, float* sums, int64_t stride) const {
-  static constexpr std::array<float, kWideBlockRowBytes / sizeof(float)> kNoNorms = {};
-  float factors[kStripRows];
-  float norms[kStripRows];
+template <class T>
+void IntegerForm<T>::EstimateStrip(const Strip<T>& strip) const {
+  const bool of_products = pairs_.traits.sums_products;
+  const float size_weight = (1 - share_) * (1 - kErrorOfSquares), error_weight = -2 / share_;
+  StripOfCodes x;
   for (int i = 0; i < kStripRows; ++i) {
-    factors[i] = (of_differences_ ? -2.0F : 1.0F) * x_.steps[row + std::min(i, rows - 1)];
-    norms[i] = of_differences_ ? x_.norms[row + std::min(i, rows - 1)] : 0;
+    const int row = strip.row + std::min(i, strip.rows - 1);
+    const float step = x_facts_.steps[row], error = x_facts_.errors[row],
+                size = x_facts_.sizes[row];
+    x.codes[i] = x_codes_ + row * coder_.stride();
+    // The sum of a row without codes means nothing, and may wrap.
+    x.starts[i] =
+        kMultipliesRaised
+            ? static_cast<int32_t>(static_cast<uint32_t>(x_sums_[row]) * -CodeLayout::kRaise)
+            : 0;
+    if (of_products) {
+      const bool coded = std::isfinite(size);
+      const float length = coded ? size + error : 1;
+      x.factors[i] = -step;
+      x.constants[i] = coded ? -kLostProducts : -size;
+      x.size_weights[i] = -(error + kErrorOfProducts * length);
+      x.error_weights[i] = -(1 + 2 * kErrorOfProducts) * length;
+    } else {
+      x.factors[i] = -2 * (1 - share_) * step;
+      x.constants[i] = size_weight * size + error_weight * (error * error);
+      x.size_weights[i] = size_weight;
+      x.error_weights[i] = error_weight;
+    }
   }
-  const Rows<float> x = {x_.codes + int64_t{row} * stride_, stride_};
-  SumStrip(IntegerProduct{factors, norms, y_.steps, of_differences_ ? y_.norms : kNoNorms.data()},
-           StripTask<float>{x, rows, y_.codes, 0, y_.coded.second, coded_depth_, sums, stride,
-                            false, nullptr});
+  (of_products ? BoundAnyStrip<true, T> : BoundAnyStrip<false, T>)(x, layout_, groups_,
+                                                                   block_.y.rows, strip);
 }
+
+template <class T>
+void IntegerForm<T>::AimAt(const T* sums) {
+  if (pairs_.traits.sums_products) return;
+  // A neighbour is about as long as the larger of its query and its distance, and its error is the
+  // share of that which is usual in y. A few rows of each side tell enough.
+  const RowFacts y = layout_.FactsAt(groups_);
+  const auto mean = [](int count, float otherwise, const auto& share_of) {
+    float total = 0;
+    int counted = 0;
+    for (int i = 0; i < std::min(count, CodeLayout::kGroupRows); ++i) {
+      const float share = share_of(i);
+      if (!(share > 0 && share < 1)) continue;
+      total += std::sqrt(share);
+      ++counted;
+    }
+    return counted == 0 ? otherwise : total / static_cast<float>(counted);
+  };
+  const float y_share =
+      mean(block_.y.rows, 0, [&](int j) { return y.errors[j] * y.errors[j] / y.sizes[j]; });
+  const float share = mean(block_.x.rows, share_, [&](int i) {
+    const auto sum = static_cast<float>(sums[i]);
+    const float error = x_facts_.errors[i];
+    return 2 * (error * error + y_share * y_share * std::max(x_facts_.sizes[i], sum / 2)) / sum;
+  });
+  share_ = std::clamp(share, kLeastShare, 0.5F);
+}
+
+template class IntegerForm<float>;
+template class IntegerForm<double>;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,61 +1,62 @@
-// Squared distances or inner products of rows that are rounded to 16-bit integers, at two terms a
-// lane. They are good to three or four digits of the norms, which is enough to screen neighbours.
+// Bounds on squared distances or inner products from 8-bit codes, at four terms a lane.
+//
+// Coding moves two rows by at most their errors a and b. Their coded distance E is then at most
+// D + a + b, so that for any share s in (0, 1)
+//
+//   D^2 >= (1 - s) E^2 - 2 (a^2 + b^2) / s.
+//
+// This needs no root, and is as sharp as the triangle inequality where s = (a + b) / D. Any s is
+// right, and so it can follow the distances of the neighbours that have been found.
+//
+// An inner product exceeds that of the coded rows by at most |x| b + a |coded y|.
 #pragma once
 
-#include <utility>
+#include <optional>
 
 #include "cpu/pairs/centre.h"
-#include "cpu/pairs/micro/strips.h"
+#include "cpu/pairs/codes.h"
+#include "cpu/pairs/tile_loop.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
+// Whether this processor has the form at all, and whether it multiplies codes faster than floats.
+bool IntegersRun();
+bool IntegersBeatFloats();
+
+template <class T>
 class IntegerForm {
  public:
-  // Whether the pairs allow it, and on this processor it beats floats.
-  static bool Suits(const Pairs& pairs);
+  // If it `reads_codes`, SetPoints is always given those of y.
+  IntegerForm(const Pairs& pairs, const Tiling& tiling, bool reads_codes, Arena& arena);
 
-  IntegerForm(const Pairs& pairs, const Centre<float>& centre, int x_rows, int y_rows,
-              Arena& arena);
+  // `coded_y` is null, or the memory of a CodedSet.
+  void SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t n, std::byte* coded_y);
 
-  int depth() const { return depth_; }
-  Blur<float> blur() const;
+  void StartBlock(const Block& block);
 
-  // Forgets the rows that it has coded, as the centre is new. Returns whether few enough pairs are
-  // so close that rounding hides their order.
-  bool Restart();
+  // Writes the keys of a strip of the block, as EstimatedTiles describes them, up to a multiple of
+  // kCodedPanelRows.
+  void EstimateStrip(const Strip<T>& strip) const;
 
-  void Encode(const Matrix& x, int x_rows, const Matrix& y, int y_rows);
-
-  // Writes a strip's estimates as a StripTask would. Its norms must be far from overflowing.
-  void EstimateStrip(int row, int rows, float* sums, int64_t stride) const;
-
-  // Norms are squared, and padded to whole vectors.
-  const float* x_norms() const { return x_.norms; }
-  const float* y_norms() const { return y_.norms; }
+  // Takes the sums that matter to the block's rows of x, and sharpens later bounds near them.
+  void AimAt(const T* sums);
 
  private:
-  struct CodedRows {
-    CodedRows(Arena& arena, int64_t rows, int64_t stride);
+  const Pairs& pairs_;
+  CodeLayout layout_;
+  Coder<T> coder_;
+  std::optional<Centre<T>> own_centre_;
+  float* x_codes_;
+  RowFacts x_facts_;
+  int32_t* x_sums_;
+  float* own_groups_;
 
-    std::pair<Matrix, int> coded;
-    float* codes;  // Each float holds two in its bits.
-    float* steps;  // A code of 1 stands for this.
-    float* norms;
-  };
-
-  // Takes at most a vector's worth of rows.
-  void EncodeRows(const Matrix& points, int rows, float* codes, float* steps, float* norms) const;
-
-  const Centre<float>& centre_;
-  int depth_;
-  int coded_depth_;
-  int stride_;  // Rows of codes lie this far apart.
-  bool of_differences_;
-  Packer<float> packer_;
-  float* fetched_;
-  float* unpacked_;
-  CodedRows x_;
-  CodedRows y_;  // Its codes are in panels.
+  Matrix x_, y_;
+  const T* centre_ = nullptr;
+  std::optional<CodedSet> coded_y_;
+  Block block_{};  // Its rows are the ones that are coded.
+  float* groups_ = nullptr;
+  float share_ = kUsualCodingError;
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -14,8 +14,8 @@ inline bool AllowsProducts(const Pairs& pairs) {
 template <class T>
 class ProductForm {
  public:
-  static constexpr Blur<T> kBlur = {(sizeof(T) == 4 ? 64 : 256) * std::numeric_limits<T>::epsilon(),
-                                    0, sizeof(T) == 4 ? 0x1p-63 : 0x1p-511};
+  // An estimate of D^2 is off by under this share of |x|^2 + |y|^2.
+  static constexpr T kError = (sizeof(T) == 4 ? 64 : 256) * std::numeric_limits<T>::epsilon();
 
   ProductForm(const Pairs& pairs, const Centre<T>& centre, int x_rows, int y_rows, Arena& arena);
 

@@ -33,9 +33,7 @@ TileLoop<T>::TileLoop(const MetricKernels<T>& kernels, const Tiling& tiling, con
   }
   if (form_ == Form::kDirect) return;
   centre_.emplace(pairs, arena);
-  if (form_ == Form::kProduct || traits_.sums_products) {
-    product_.emplace(pairs, *centre_, tiling.x_rows, tiling.y_rows, arena);
-  }
+  product_.emplace(pairs, *centre_, tiling.x_rows, tiling.y_rows, arena);
 }
 
 template <class T>
@@ -45,16 +43,20 @@ void TileLoop<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int64_t
   x_ = x;
   y_ = y;
   packed_.reset();
-  if (!centre_ || m == 0 || n == 0) return;
-  centre_->Choose(x, m, y, n);
-  multiplies_ = product_ && (traits_.sums_products || product_->Resolves());
+  m_ = m;
+  n_ = n;
+  multiplies_.reset();
 }
 
 template <class T>
 void TileLoop<T>::Run(const Block& block, StripSet strips, SumsTaker<T>& taker) {
   if (form_ == Form::kSinglePairs) return SumSinglePairs(block, strips, taker);
   x_packer_.Prepare(x_.From(block.x.row), block.x.rows);
-  if (multiplies_) strips = SumPanels(block, strips, &*product_, taker);
+  if (!multiplies_.has_value()) {
+    if (centre_) centre_->Choose(x_, m_, y_, n_);
+    multiplies_ = product_ && (traits_.sums_products || product_->Resolves());
+  }
+  if (*multiplies_) strips = SumPanels(block, strips, &*product_, taker);
   if (strips.none()) return;
   if (product_) {
     ForEachStrip(block, strips,

@@ -12,7 +12,8 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-// How a block's sums are computed. The last two refuse the strips whose points do not allow them.
+// How a block's sums are computed. The last two refuse the strips whose points do not allow them,
+// and the very last is only for EstimatedTiles.
 enum class Form : uint8_t { kSinglePairs, kDirect, kProduct, kInteger };
 
 struct Tiling {
@@ -76,10 +77,7 @@ class TileLoop {
 
   bool IsSelf() const { return x_ == y_; }
 
-  // The product and integer forms have one.
-  const Centre<T>& centre() const { return *centre_; }
-
-  // Gives the last block's sums, if the tiling keeps them.
+  // The last block's sums, if the tiling keeps them.
   Matrix sums() const { return Matrix::Of(sums_, stride_); }
 
  private:
@@ -116,7 +114,8 @@ class TileLoop {
 
   Matrix x_, y_;
   const T* scales_ = nullptr;
-  bool multiplies_ = false;
+  int64_t m_ = 0, n_ = 0;
+  std::optional<bool> multiplies_;  // The first block decides it, as there may be none.
   std::optional<PanelContents> packed_;
 };
 

@@ -83,9 +83,8 @@ std::pair<int64_t, int64_t> LargestBlock(const Pairs& pairs, Form form, bool kee
   constexpr int64_t kSize = sizeof(T);
   const int64_t y_rows = (keeps_sums ? kBlockRowBytes : kWideBlockRowBytes) / kSize;
   if (form == Form::kInteger) {
-    return {
-        std::min<int64_t>(kMostBlockRows, fitting(kIntegerRowBytes, sizeof(int16_t), kStripRows)),
-        std::min(y_rows, fitting(kPanelBytes, sizeof(int16_t), kPanelWidth<T>))};
+    return {std::min<int64_t>(kMostBlockRows, fitting(kIntegerRowBytes, 1, kStripRows)),
+            std::min(y_rows, fitting(kPanelBytes, 1, kCodedPanelRows))};
   }
   if (form == Form::kSinglePairs) {
     if (pairs.x.rows <= kStripRows) return {kBlockRows, y_rows};
@@ -105,7 +104,9 @@ Tiling ChooseTiling(const Pairs& pairs, Form form, bool keeps_sums, int64_t want
   const int64_t m = pairs.x.rows, n = pairs.y.rows;
   const bool packed = form != Form::kSinglePairs;
   const int64_t x_unit = packed ? kStripRows : 1;
-  const int64_t y_unit = packed ? kPanelWidth<T> : std::min<int64_t>(kLanes<T>, CeilDiv(n, wanted));
+  const int64_t y_unit = form == Form::kInteger ? kCodedPanelRows
+                         : packed               ? kPanelWidth<T>
+                                                : std::min<int64_t>(kLanes<T>, CeilDiv(n, wanted));
   const auto even_share = [](int64_t count, int64_t most, int64_t unit) {
     return std::min(count, RoundUp(CeilDiv(count, CeilDiv(count, most)), unit));
   };

@@ -22,7 +22,7 @@ inline constexpr int kPlainGradientSums = 32;
 inline constexpr double kRootedGuard = 0.25;
 inline constexpr double kSquaredGuard = 0.5;
 inline constexpr int kMaxProductDepthFloat64 = 16384;  // Its norms have no wider type.
-inline constexpr int kMaxIntegerDepth = 16384;  // Rounding must stay small beside the spread.
+inline constexpr int kMaxIntegerDepth = 16384;         // No sum of products of codes overflows.
 
 // ---- Set by the registers ----
 
@@ -31,6 +31,9 @@ inline constexpr int kStripRows = 6;
 inline constexpr int kPanelVectors = kHas32Registers ? 4 : 2;
 template <class T>
 inline constexpr int kPanelWidth = kPanelVectors * kLanes<T>;
+
+// Coded rows of y come in multiples of this, which is the widest panel of any instruction set.
+inline constexpr int kCodedPanelRows = 64;
 
 inline constexpr int kShallowDepth = 4;  // Up to here a whole strip of x fits them.
 
@@ -122,6 +125,14 @@ inline constexpr int kMinProductRows = 128;
 inline constexpr int kMinIntegerDepth = 5;
 inline constexpr double kPairsPerCodedRow = 24;
 inline constexpr double kPairsPerCentre = 8000;
+// Against floats, codes save so many cycles on a vector of terms, and on reading a value of y.
+inline constexpr double kCyclesSavedPerStep = 0.4;
+inline constexpr double kCyclesSavedPerValue = 0.3;
+// Codes that let too many pairs through are tried again once the floats have run for so many times
+// as long as was lost.
+inline constexpr double kPatienceWithFloats = 8;
+// Until cutoffs say more, coding is taken to move a pair by this share of a neighbour's distance.
+inline constexpr float kUsualCodingError = 1.0F / 64;
 inline constexpr int kCentreSamples = 31;
 // Where more than one pair in this many fails the guard, the direct form beats single repairs.
 inline constexpr int kPairsPerRepair = 5;

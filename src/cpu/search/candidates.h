@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "core/neighbour_job.h"
+#include "cpu/pairs/blocks.h"
 #include "cpu/pairs/strided_matrix.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -36,6 +37,24 @@ struct Candidates {
     mask = static_cast<const uint8_t*>(data[job.mask->operand]) +
            job.pairs.BatchOffset(*job.mask, batch);
     mask_stride = job.mask->column_stride;
+  }
+
+  // The same with only some rows of y, which count from 0 again.
+  Candidates Among(Range rows) const {
+    Candidates part = *this;
+    part.y = y.From(rows.begin);
+    part.y_length = std::max<int64_t>(rows.end - rows.begin, 0);
+    part.self_offset -= rows.begin;
+    if (mask) part.mask += rows.begin * mask_stride;
+    return part;
+  }
+
+  // This is only for a search that may find any row.
+  Candidates Swapped() const {
+    Candidates swapped = *this;
+    std::swap(swapped.x, swapped.y);
+    std::swap(swapped.x_length, swapped.y_length);
+    return swapped;
   }
 
   bool IsMasked(int64_t j) const { return mask != nullptr && mask[j * mask_stride] == 0; }

@@ -4,6 +4,7 @@
 
 #include "cpu/operators.h"
 #include "cpu/pairs/driver.h"
+#include "cpu/search/index_codes.h"
 #include "cpu/search/tree/cost.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -18,6 +19,7 @@ class IndexBuilder {
     auto* const header = static_cast<IndexHeader*>(driver.data()[job_.index]);
     // The header comes last, so that searches refuse an index whose build was interrupted.
     driver.Once([&] { *header = {}; });
+    if (IndexKeepsCodes(job_.pairs)) WriteIndexCodes<T>(driver, job_);
     if (IndexHoldsTree(job_.pairs)) {
       const std::optional<MatrixLayout> no_lengths;
       const Forest<T> forest(job_.pairs, job_.pairs.y, no_lengths, driver,
@@ -34,6 +36,7 @@ class IndexBuilder {
 }  // namespace
 
 int64_t IndexBytes(const Pairs& pairs) {
+  if (IndexKeepsCodes(pairs)) return sizeof(IndexHeader) + CodedSet::BytesFor(pairs);
   if (!IndexHoldsTree(pairs)) return sizeof(IndexHeader);
   const auto bytes_for =
       pairs.dtype == DType::kFloat64 ? Tree<double>::BytesFor : Tree<float>::BytesFor;

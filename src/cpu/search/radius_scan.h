@@ -5,30 +5,33 @@
 #include "cpu/search/cutoffs.h"
 #include "cpu/search/hit_log.h"
 #include "cpu/search/route.h"
+#include "cpu/search/row_set.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
 template <class T>
 class RadiusScanner {
  public:
-  RadiusScanner(RadiusLists<T>& lists, T radius, const Tiling& tiling,
+  RadiusScanner(RadiusLists<T>& lists, T radius, const SearchRoute& route,
                 const MetricKernels<T>& kernels, const Pointers& data, Arena& arena)
       : job_(lists.job()),
         lists_(lists),
-        tiling_(tiling),
+        route_(route),
         kernels_(kernels),
         data_(data),
-        tiles_(*this, kernels, tiling, job_.pairs, arena),
-        cutoffs_(job_.pairs, tiling.x_rows, arena),
-        log_(lists, radius, tiling.x_rows, arena),
-        rows_(arena.Take<int64_t>(tiling.y_rows + kLanes<T> + kOverrunPadding)),
-        distances_(arena.Take<T>(tiling.y_rows)) {}
+        tiles_(*this, kernels, route.tiling, route.finer, route.reads_codes, job_.pairs, arena),
+        cutoffs_(kernels, job_.pairs, route.tiling.x_rows, arena),
+        log_(lists, radius, route.tiling.x_rows, arena),
+        x_rows_(arena.Take<int64_t>(kMostBundle + route.tiling.y_rows)),
+        y_rows_(arena.Take<int64_t>(kMostBundle + route.tiling.y_rows + kOverrunPadding)),
+        distances_(arena.Take<T>(kMostBundle + route.tiling.y_rows)) {}
 
   void Run(const Piece& x) {
     if (x.batch != batch_) {
       batch_ = x.batch;
       candidates_ = {data_, job_, batch_};
-      tiles_.SetPoints(candidates_.x, candidates_.x_length, candidates_.y, candidates_.y_length);
+      tiles_.SetPoints(candidates_.x, candidates_.x_length, candidates_.y, candidates_.y_length,
+                       route_.reads_codes ? BodyOfIndex(data_[*job_.index]) : nullptr);
     }
     const int64_t first_query = lists_.QueryOf(x.batch, x.row);
     log_.Collect(
@@ -40,73 +43,81 @@ class RadiusScanner {
               static_cast<int>(std::min(x.row + slots.end, candidates_.x_length) - row);
           if (rows <= 0) return;
           cutoffs_.Reset(rows);
-          const Pieces y = {candidates_.y_length, tiling_.y_rows};
+          const Pieces y = {candidates_.y_length, route_.tiling.y_rows};
           for (int64_t number = 0; number < y.per_batch() && !log_.full(); ++number) {
             block_ = {{x.batch, row, rows}, y[number]};
-            tiles_.Run(block_);
+            ScanBlock();
           }
         });
   }
 
-  // These three make it a consumer of estimates.
-  void AllowForX(int row, int rows, const T* norms, T most_y_norm, const Blur<T>& blur) {
-    cutoffs_.Allow(row, rows, norms, most_y_norm, blur);
-  }
-  void AllowForY(const T* /*norms*/, T /*most_x_norm*/, const Blur<T>& /*blur*/) {}
+  // This makes it a consumer of estimates.
   void Take(const EstimatedStrip<T>& strip) {
-    const Tag<K> d;
     for (int i = 0; i < strip.rows; ++i) {
       const int row = strip.row + i;
-      const Vec<K> cutoff = hn::Set(d, CutoffOf(row));
-      int64_t count = 0;
-      ForEachVector<T>(block_.y.rows, [&](int64_t j, auto lanes) {
-        const auto within = hn::And(LoadKeys(strip[i] + j) <= cutoff, hn::FirstN(d, lanes));
-        if (!hn::AllFalse(d, within))
-          count += ListBits(BitsOf(d, within), block_.y.row + j, rows_ + count);
-      });
-      if (count > 0) MeasureRow(row, count);
+      if (!AnyKeyUnder(strip[i], block_.y.rows, cutoffs_[row])) continue;
+      RowSet near(admitted_, strip[i], cutoffs_[row]);
+      near.Remove(candidates_.OwnPointOf(block_.x.row + row) - block_.y.row);
+      const int count = near.List(y_rows_ + waiting_);
+      // Pairs that share their query are measured faster, and others wait to fill a vector.
+      if (count >= kLanes<T>) {
+        Measure(row, {nullptr, y_rows_ + waiting_, count});
+      } else {
+        std::fill_n(x_rows_ + waiting_, kLanes<T>, row);
+        if ((waiting_ += count) >= kMostBundle - kLanes<T>) MeasureWaiting();
+      }
     }
   }
 
  private:
   using K = Key<T>;
 
-  K CutoffOf(int row) {
-    const K bound = log_.bounds()[first_slot_ + row];
-    if (!job_.pairs.traits.positive_terms) return bound;
-    HWY_ALIGN T sums[kLanes<T>];
-    hn::Store(DistanceOf<T>(hn::Set(Tag<K>(), bound), false), Tag<T>(), sums);
-    kernels_.SumsBeyond(sums, sums);
-    cutoffs_.Tighten(row, KeyOf(sums[0]));
-    return cutoffs_[row];
+  void ScanBlock() {
+    admitted_ = RowSet(candidates_, block_.y);
+    if (admitted_.Size() == 0) return Worked(block_.y.rows);
+    for (int row = 0; row < block_.x.rows; row += kLanes<T>) {
+      const K* const bounds = log_.bounds() + first_slot_ + row;
+      cutoffs_.TightenEach(
+          row, hn::LoadNOr(hn::Set(Tag<K>(), kLastKey<T>), Tag<K>(), bounds, block_.x.rows - row));
+    }
+    tiles_.Run(block_, cutoffs_.sums());
+    if (route_.reads_codes) Count(Way::kIndex, block_.x.rows * block_.y.rows);
+    MeasureWaiting();
   }
 
-  void MeasureRow(int row, int64_t count) {
-    const int64_t i = block_.x.row + row;
-    count =
-        std::remove_if(rows_, rows_ + count, [&](int64_t j) { return !candidates_.Admit(i, j); }) -
-        rows_;
-    kernels_.Measure(tiles_.Pair(i, 0), {nullptr, rows_, count}, distances_);
-    for (int64_t n = 0; n < count; ++n) {
-      log_.Add(first_slot_ + row, OrderOf(distances_[n], job_.pairs.traits.largest_first),
-               rows_[n]);
+  void MeasureWaiting() { Measure(0, {x_rows_, y_rows_, std::exchange(waiting_, 0)}); }
+
+  // The pairs count from this row of the block, and from its first row of y.
+  void Measure(int row, PairList list) {
+    kernels_.Measure(tiles_.Pair(block_.x.row + row, block_.y.row), list, distances_);
+    int64_t in_vain = 0;
+    for (int64_t n = 0; n < list.count; ++n) {
+      const int slot = first_slot_ + (list.x ? static_cast<int>(list.x[n]) : row);
+      const K order = OrderOf(distances_[n], job_.pairs.traits.largest_first);
+      in_vain += order > log_.bounds()[slot];
+      log_.Add(slot, order, block_.y.row + list.y[n]);
     }
+    tiles_.MeasuredInVain(in_vain);
   }
 
   const NeighbourJob& job_;
   RadiusLists<T>& lists_;
-  const Tiling& tiling_;
+  const SearchRoute& route_;
   const MetricKernels<T>& kernels_;
   const Pointers& data_;
   EstimatedTiles<T, RadiusScanner> tiles_;
   Cutoffs<T> cutoffs_;
   HitLog<T> log_;
-  int64_t* rows_;
+  // These are for the pairs that wait to be measured.
+  int64_t* x_rows_;
+  int64_t* y_rows_;
   T* distances_;
+  int waiting_ = 0;
 
   int64_t batch_ = -1;
   Candidates candidates_;
   Block block_{};
+  RowSet admitted_;
   int first_slot_ = 0;
 };
 
@@ -118,7 +129,7 @@ void SearchRadiusByScan(Driver& driver, RadiusLists<T>& lists, T radius, const S
   driver.Run(
       {WorkOf(pairs), pairs.batches() * x.per_batch()},
       [&](Arena& arena) {
-        return RadiusScanner<T>(lists, radius, route.tiling, kernels, driver.data(), arena);
+        return RadiusScanner<T>(lists, radius, route, kernels, driver.data(), arena);
       },
       [&](RadiusScanner<T>& scanner, int64_t task) { scanner.Run(x[task]); });
 }

@@ -5,6 +5,7 @@
 #include "cpu/pairs/integer_form.h"
 #include "cpu/pairs/plain_copy.h"
 #include "cpu/pairs/tiling.h"
+#include "cpu/search/index_codes.h"
 #include "cpu/search/tree/cost.h"
 #include "cpu/search/tuning.h"
 
@@ -14,26 +15,39 @@ struct SearchRoute {
   std::optional<TreeRoute> tree{};  // If this is set, the rest is not.
   bool copies_y = false;
   bool swaps = false;
+  bool reads_codes = false;  // The integer form takes the codes of y from the index.
   Tiling tiling{};
+  Form finer{};  // The integer form gives way to this.
   // A task takes so many pieces of each side. Spans are as long as the threads allow, because a
   // shortlist's cutoff gets sharper the more it has seen.
   int64_t x_span = 0, y_span = 0;
 };
 
+inline bool ReadsCodes(const NeighbourJob& job) {
+  return job.index && IndexKeepsCodes(job.pairs) && IntegersRun() &&
+         Takes(Way::kIndex, IntegersBeatFloats() || job.pairs.x.rows < kStripRows);
+}
+
+// Chooses among the forms that estimate in floats.
 template <class T>
-Form ChooseSearchForm(const Pairs& pairs, int64_t k) {
-  // Only single pairs need not be measured again.
-  const bool packs =
-      PackingPays<T>(pairs, k == 1 ? 0 : static_cast<double>(k) * CyclesOfSinglePair<T>(pairs));
-  const auto m = static_cast<double>(pairs.x.rows), n = static_cast<double>(pairs.y.rows);
-  const bool integers_pay = pairs.depth >= kMinIntegerDepth &&
-                            m * n >= kPairsPerCodedRow * (m + n) + kPairsPerCentre &&
-                            (packs || k * kCandidatesPerNeighbour <= pairs.y.rows);
-  if (IntegerForm::Suits(pairs) && Takes(Way::kInteger, integers_pay)) return Form::kInteger;
-  if (pairs.traits.positive_terms) return ChooseForm(pairs, packs, true);
+Form ChooseFloatForm(const Pairs& pairs, bool may_expand_squares) {
+  const bool packs = PackingPays<T>(pairs);
+  if (pairs.traits.positive_terms) return ChooseForm(pairs, packs, may_expand_squares);
   // Where terms have either sign, only the norms of the product form bound an estimate.
   const bool multiplies = pairs.traits.sums_products && pairs.depth > 0 && AllowsProducts(pairs);
   return multiplies && Takes(Way::kProduct, packs) ? Form::kProduct : Form::kSinglePairs;
+}
+
+template <class T>
+Form ChooseSearchForm(const Pairs& pairs, int64_t k, bool reads_codes) {
+  if (reads_codes) return Form::kInteger;
+  const auto m = static_cast<double>(pairs.x.rows), n = static_cast<double>(pairs.y.rows);
+  const bool integers_pay = IntegersBeatFloats() && pairs.depth >= kMinIntegerDepth &&
+                            m * n >= kPairsPerCodedRow * (m + n) + kPairsPerCentre &&
+                            k * kCandidatesPerNeighbour <= pairs.y.rows;
+  if (AllowsCodes(pairs) && IntegersRun() && Takes(Way::kInteger, integers_pay))
+    return Form::kInteger;
+  return ChooseFloatForm<T>(pairs, true);
 }
 
 template <class T>
@@ -53,8 +67,11 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
   const int64_t wanted =
       WorkersFor(context, WorkOf(pairs), context.threads) == 1 ? 1 : BlocksFor(context);
   Tiling& tiling = route.tiling;
-  tiling = ChooseTiling<T>(pairs, ChooseSearchForm<T>(pairs, k),
-                           y_searches && pairs.depth > kMostUnkeptDepth, wanted);
+  route.reads_codes = ReadsCodes(given);
+  const Form form = ChooseSearchForm<T>(pairs, k, route.reads_codes);
+  const bool keeps_keys = y_searches && (form >= Form::kProduct || pairs.depth > kMostUnkeptDepth);
+  route.finer = ChooseFloatForm<T>(pairs, false);
+  tiling = ChooseTiling<T>(pairs, form, keeps_keys, wanted);
   tiling.x_rows =
       std::min<int64_t>(tiling.x_rows, RoundUp(CeilDiv(kNeighboursPerBlock, k), kStripRows));
   if (wanted > 1 && batches == 1 && CeilDiv(m, tiling.x_rows) > context.threads) {
@@ -86,7 +103,9 @@ SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
   const Pairs& pairs = job.pairs;
   SearchRoute route;
   route.copies_y = HasScatteredY(pairs) && Takes(Way::kCopied, pairs.x.rows > kStripRows);
-  route.tiling = ChooseTiling<T>(pairs, ChooseSearchForm<T>(pairs, 1), false, 1);
+  route.reads_codes = ReadsCodes(job);
+  route.finer = ChooseFloatForm<T>(pairs, false);
+  route.tiling = ChooseTiling<T>(pairs, ChooseSearchForm<T>(pairs, 1, route.reads_codes), false, 1);
   // Only x is split among the threads, as a list must be sorted as a whole.
   const int64_t shares =
       CeilDiv(WorkersFor(context, WorkOf(pairs), context.threads), pairs.batches());

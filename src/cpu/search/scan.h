@@ -1,6 +1,7 @@
 // The search that meets every pair.
 #pragma once
 
+#include "cpu/search/index.h"
 #include "cpu/search/results.h"
 #include "cpu/search/route.h"
 #include "cpu/search/screen.h"
@@ -16,14 +17,17 @@ class Scanner {
       : job_(job),
         tiling_(route.tiling),
         data_(data),
+        index_(route.reads_codes ? data[*job.index] : nullptr),
         of_x_(of_x),
         of_y_(of_y),
-        screen_(kernels, job.pairs, tiling_, job.k, of_x ? tiling_.x_rows : 0,
+        screen_(kernels, job.pairs, route, job.k, of_x ? tiling_.x_rows : 0,
                 of_y ? static_cast<int>(route.y_span * tiling_.y_rows) : 0, arena) {}
 
   void Run(const Piece& x_span, const Piece& y_span) {
     if (x_span.batch != batch_) StartBatch(x_span.batch);
-    if (of_y_) screen_.StartY(y_span, x_span.row);
+    if (of_y_)
+      screen_.StartY(y_span,
+                     {x_span.row, std::min(x_span.row + x_span.rows, candidates_.x_length)});
     // Padding is never searched, and its lists stay empty.
     const Range y_rows = {y_span.row, std::min(y_span.row + y_span.rows, candidates_.y_length)};
     const Pieces pieces = {x_span.rows, tiling_.x_rows};
@@ -41,12 +45,13 @@ class Scanner {
   void StartBatch(int64_t batch) {
     batch_ = batch;
     candidates_ = {data_, job_, batch};
-    screen_.SetPoints(candidates_);
+    screen_.SetPoints(candidates_, index_ ? BodyOfIndex(index_) : nullptr);
   }
 
   const NeighbourJob& job_;
   const Tiling& tiling_;
   const Pointers& data_;
+  void* index_;  // It is null unless its codes are read.
   Results<T>*of_x_, *of_y_;
   Screen<T> screen_;
   int64_t batch_ = -1;

@@ -1,7 +1,8 @@
 // Scans blocks of pairs, and offers their keys to the shortlists of either side.
 #pragma once
 
-#include "cpu/search/candidates.h"
+#include "cpu/search/repeats.h"
+#include "cpu/search/route.h"
 #include "cpu/search/shortlists.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -10,69 +11,80 @@ template <class T>
 class Screen {
  public:
   // A side that does not search has no lists.
-  Screen(const MetricKernels<T>& kernels, const Pairs& pairs, const Tiling& tiling, int64_t k,
+  Screen(const MetricKernels<T>& kernels, const Pairs& pairs, const SearchRoute& route, int64_t k,
          int x_lists, int y_lists, Arena& arena)
-      : tiling_(tiling),
+      : route_(route),
+        depth_(pairs.depth),
         k_(k),
-        tiles_(*this, kernels, tiling, pairs, arena),
-        hits_(arena.Take<int64_t>(tiling.y_rows + kLanes<T> + kOverrunPadding)),
-        y_top_(arena.Take<TopTwo<K>>(y_lists > 0 ? CeilDiv(tiling.y_rows, kLanes<T>) : 0)) {
-    if (x_lists > 0) of_x_.emplace(kernels, pairs, tiling.form, x_lists, k, arena);
-    if (y_lists > 0) of_y_.emplace(kernels, pairs, tiling.form, y_lists, k, arena);
+        tiles_(*this, kernels, route.tiling, route.finer, route.reads_codes, pairs, arena),
+        grid_(pairs),
+        hits_(arena.Take<int64_t>(route.tiling.y_rows + kOverrunPadding)),
+        seeds_(arena.Take<int64_t>(route.tiling.y_rows + kOverrunPadding)),
+        y_top_(arena.Take<TopTwo<K>>(y_lists > 0 ? CeilDiv(route.tiling.y_rows, kLanes<T>) : 0)) {
+    if (x_lists > 0) {
+      of_x_.emplace(kernels, pairs, grid_, x_lists, k, pairs.y.rows, arena);
+      y_repeats_.emplace(pairs, pairs.y.rows, arena);
+    }
+    if (y_lists > 0) {
+      of_y_.emplace(kernels, pairs, grid_, y_lists, k, pairs.x.rows, arena);
+      x_repeats_.emplace(pairs, pairs.x.rows, arena);
+    }
   }
+  Screen(const Screen&) = delete;
 
-  void SetPoints(const Candidates& candidates) {
+  // `coded_y` is as for IntegerForm.
+  void SetPoints(const Candidates& candidates, std::byte* coded_y) {
     candidates_ = candidates;
-    tiles_.SetPoints(candidates.x, candidates.x_length, candidates.y, candidates.y_length);
+    tiles_.SetPoints(candidates.x, candidates.x_length, candidates.y, candidates.y_length, coded_y);
+    grid_.SetPoints(candidates, scratch());
   }
 
-  // The lists of y last through several scans, whose rows of x start at `first_of_x`.
-  void StartY(const Piece& y, int64_t first_of_x) {
-    of_y_->Reset(tiles_.Pair(0, y.row).Swapped(), y.rows, first_of_x);
+  // The lists of y last through several scans, which take these rows of x in order.
+  void StartY(const Piece& y, Range x_rows) {
+    of_y_->Reset(candidates_.Swapped(), scratch(), depth_, y.row, y.rows, x_rows);
+    x_repeats_->Reset(candidates_.x, k_, scratch());
   }
 
   // Starts lists for a piece of x, and lets its first `real_rows` meet some rows of y.
   void Scan(const Piece& x, int real_rows, Range y_rows) {
-    if (of_x_) of_x_->Reset(tiles_.Pair(x.row, 0), x.rows, y_rows.begin);
+    if (of_x_) {
+      of_x_->Reset(candidates_, scratch(), depth_, x.row, x.rows, y_rows);
+      y_repeats_->Reset(candidates_.y, k_ + candidates_.excludes_self, scratch());
+    }
     if (real_rows == 0) return;
-    const Pieces pieces = {std::max<int64_t>(y_rows.end - y_rows.begin, 0), tiling_.y_rows};
+    x_rows_ = RowSet(real_rows);
+    if (of_y_) x_repeats_->StartBlock(of_y_->ties());
+    const Pieces pieces = {std::max<int64_t>(y_rows.end - y_rows.begin, 0), route_.tiling.y_rows};
     blocks_seen_ = 0;
-    ForEachBlock(
-        {real_rows, real_rows}, {0, 1}, pieces, {0, pieces.per_batch()}, [&](const Block& block) {
-          first_y_list_ = static_cast<int>(block.y.row);
-          block_ = {{x.batch, x.row, real_rows},
-                    {x.batch, y_rows.begin + block.y.row, block.y.rows}};
-          if (of_y_)
-            std::uninitialized_fill_n(y_top_, CeilDiv(block.y.rows, kLanes<T>), TopTwo<K>());
-          tiles_.Run(block_);
-          if (of_y_) OfferTopOfY();
-          ++blocks_seen_;
-        });
+    for (int64_t number = 0; number < pieces.per_batch(); ++number) {
+      const Piece y = pieces[number];
+      first_y_list_ = static_cast<int>(y.row);
+      block_ = {{x.batch, x.row, real_rows}, {x.batch, y_rows.begin + y.row, y.rows}};
+      ScanBlock();
+    }
   }
 
-  Nearest<T> ConcludeX(int lists) { return of_x_->Conclude(lists); }
-  Nearest<T> ConcludeY(int lists) { return of_y_->Conclude(lists); }
+  Nearest<T> ConcludeX(int lists) { return Conclude(*of_x_, lists); }
+  Nearest<T> ConcludeY(int lists) { return Conclude(*of_y_, lists); }
 
-  // These three make it a consumer of estimates.
-  void AllowForX(int row, int rows, const T* norms, T most_y_norm, const Blur<T>& blur) {
-    if (of_x_) of_x_->cutoffs().Allow(row, rows, norms, most_y_norm, blur);
-  }
-  void AllowForY(const T* norms, T most_x_norm, const Blur<T>& blur) {
-    if (of_y_) of_y_->cutoffs().Allow(first_y_list_, block_.y.rows, norms, most_x_norm, blur);
-  }
+  // This makes it a consumer of estimates.
   HWY_NOINLINE void Take(const EstimatedStrip<T>& strip) {
-    HideNonCandidates(strip);
-    if (of_y_) return of_x_ ? FollowTopTwo<true, true>(strip) : FollowTopTwo<false, true>(strip);
-    if (k_ == 1 && blocks_seen_ < kBlocksWithHits) return FollowTopTwo<true, false>(strip);
-    const bool takes_all = blocks_seen_ == 0 && !candidates_.excludes_self && !candidates_.mask &&
-                           of_x_->HasRoomFor(block_.y.rows);
-    for (int i = 0; i < strip.rows; ++i) {
-      if (takes_all) {
-        of_x_->OfferFirst(strip.row + i, strip[i], block_.y.row, block_.y.rows);
+    if (!of_x_) return FollowTopTwo<false, true>(strip);
+    if (y_repeats_->Thin(y_rows_, block_.y.row, of_x_->ties(), block_.x.rows)) hides_ = true;
+    if (of_y_ && !hides_) {
+      FollowTopTwo<true, true>(strip);
+    } else {
+      if (of_y_) FollowTopTwo<false, true>(strip);
+      if (!of_y_ && k_ == 1 && blocks_seen_ < kBlocksWithHits) {
+        FollowTopTwo<true, false>(strip);
       } else {
-        ScreenRow(strip.row + i, strip[i]);
+        for (int i = 0; i < strip.rows; ++i) {
+          if (AnyKeyUnder(strip[i], block_.y.rows, of_x_->cutoffs()[strip.row + i]))
+            ScreenRow(strip.row + i, strip[i]);
+        }
       }
     }
+    tiles_.MeasuredInVain(of_x_->TakeMeasuredInVain());
   }
 
  private:
@@ -80,41 +92,57 @@ class Screen {
   static constexpr int kGroupVectors = 4;
   static constexpr int kGroup = kGroupVectors * kLanes<T>;
 
-  static_assert(kWideBlockRowBytes / sizeof(T) <= TopTwo<K>::kPlaces);
-  static_assert(kMostBlockRows <= TopTwo<K>::kPlaces);
+  static_assert(RowSet::kMostRows <= TopTwo<K>::kPlaces);
 
-  HWY_INLINE void HideNonCandidates(const Strip<T>& strip) const {
+  T* scratch() const { return tiles_.Pair(0, 0).scratch; }
+
+  void ScanBlock() {
+    y_rows_ = RowSet(candidates_, block_.y);
+    const int admitted = y_rows_.Size();
+    if (admitted == 0) return Worked(block_.y.rows);
+    hides_ = admitted < block_.y.rows;
+    if (of_x_) y_repeats_->StartBlock(of_x_->ties());
+    if (of_y_) std::uninitialized_fill_n(y_top_, CeilDiv(block_.y.rows, kLanes<T>), TopTwo<K>());
+    tiles_.Run(block_, of_x_ ? of_x_->cutoffs().sums() : nullptr);
+    if (route_.reads_codes) Count(Way::kIndex, block_.x.rows * block_.y.rows);
+    if (of_y_) OfferTopOfY();
+    ++blocks_seen_;
+  }
+
+  Nearest<T> Conclude(Shortlists<T>& lists, int count) {
+    const Nearest<T> nearest = lists.Conclude(count);
+    tiles_.MeasuredInVain(lists.TakeMeasuredInVain());
+    return nearest;
+  }
+
+  // This may lie outside the block.
+  int64_t OwnPlaceOf(int row) const {
+    return candidates_.OwnPointOf(block_.x.row + row) - block_.y.row;
+  }
+
+  // Gives the last key to the padding, and if the lists of y have no need of them, to all other
+  // rows of y that are no candidates.
+  HWY_INLINE void HideNonCandidates(int row, T* keys, bool only_padding) const {
     const Tag<T> d;
     const T last = hwy::BitCastScalar<T>(kLastKey<T>);
-    const int rest = block_.y.rows % kLanes<T>;
-    if (rest != 0) {
-      for (int i = 0; i < strip.rows; ++i) {
-        T* const tail = strip[i] + block_.y.rows - rest;
-        hn::Store(hn::IfThenElse(hn::FirstN(d, rest), hn::Load(d, tail), hn::Set(d, last)), d,
-                  tail);
-      }
+    if (const int rest = block_.y.rows % kLanes<T>; rest != 0) {
+      T* const tail = keys + block_.y.rows - rest;
+      hn::Store(hn::IfThenElse(hn::FirstN(d, rest), hn::Load(d, tail), hn::Set(d, last)), d, tail);
     }
-    if (candidates_.excludes_self) {
-      for (int i = 0; i < strip.rows; ++i) {
-        const int64_t own = candidates_.OwnPointOf(block_.x.row + strip.row + i) - block_.y.row;
-        if (own >= 0 && own < block_.y.rows) strip[i][own] = last;
-      }
-    }
-    if (candidates_.mask) {
-      for (int j = 0; j < block_.y.rows; ++j) {
-        if (!candidates_.IsMasked(block_.y.row + j)) continue;
-        for (int i = 0; i < strip.rows; ++i) strip[i][j] = last;
-      }
-    }
-    if (k_ > 1) return;
-    for (int i = strip.rows; i < kStripRows; ++i)
-      std::fill_n(strip[i], RoundUp(block_.y.rows, kLanes<T>), last);
+    if (only_padding) return;
+    if (hides_) y_rows_.HideOthers(keys);
+    if (const int64_t own = OwnPlaceOf(row); own >= 0 && own < block_.y.rows) keys[own] = last;
   }
 
   // For k = 1 a point's two smallest keys say which candidate leads, and whether it has a rival.
   template <bool kOfX, bool kOfY>
-  HWY_INLINE void FollowTopTwo(const Strip<T> strip) {
+  HWY_NOINLINE void FollowTopTwo(const Strip<T> strip) {
     const Tag<K> d;
+    if constexpr (kOfX) {
+      for (int i = 0; i < strip.rows; ++i) HideNonCandidates(strip.row + i, strip[i], kOfY);
+    }
+    for (int i = strip.rows; i < kStripRows; ++i)
+      std::fill_n(strip[i], RoundUp(block_.y.rows, kLanes<T>), hwy::BitCastScalar<T>(kLastKey<T>));
     TopTwo<K> x_top[kStripRows];
     TopTwo<K>* y_top = y_top_;
     Vec<K> places = hn::Iota(d, 0);
@@ -137,103 +165,102 @@ class Screen {
       const TopTwo<K> top = ReduceEach<T>(
           [&](int i) { return first + i < kStripRows ? x_top[first + i] : TopTwo<K>(); },
           TopTwo<K>::Merge);
-      ForEachBit(of_x_->OfferTopTwo(strip.row + first, strip.rows - first, top, block_.y.row),
-                 [&](int i) { ScreenRow(strip.row + first + i, strip[first + i]); });
+      ForEachBit(of_x_->SeedEach(strip.row + first, strip.rows - first, top, block_.y.row),
+                 [&](int i) {
+                   const int64_t leader = hn::ExtractLane(TopTwo<K>::Place(top.first), i);
+                   OfferRow(strip.row + first + i, strip[first + i], {&leader, 1});
+                 });
     }
   }
 
   // Where the block's keys are not kept, a point with a rival gets all of the block's rows of x.
   void OfferTopOfY() {
+    const Tag<K> d;
     const Rows<T> kept = {tiles_.kept().template As<T>(), tiles_.kept().row_stride};
     for (int first = 0; first < block_.y.rows; first += kLanes<T>) {
       const int list = first_y_list_ + first;
-      ForEachBit(
-          of_y_->OfferTopTwo(list, block_.y.rows - first, y_top_[first / kLanes<T>], block_.x.row),
-          [&](int lane) {
-            for (int i = 0; i < block_.x.rows; ++i) {
-              const K key = tiling_.keeps_sums ? KeyOf(kept[i][first + lane]) : 0;
-              if (key <= of_y_->cutoffs()[list + lane])
-                of_y_->Offer(list + lane, key, block_.x.row + i);
-            }
-          });
-    }
-  }
-
-  // Calls body(v, j) for each vector of the group that starts at `first`.
-  template <class Body>
-  HWY_INLINE void ForEachInGroup(int first, const Body& body) const {
-    if (first + kGroup <= block_.y.rows) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kGroupVectors; ++v) body(v, first + v * kLanes<T>);
-    } else {
-#pragma GCC unroll 4
-      for (int v = 0; v < kGroupVectors; ++v) {
-        if (first + v * kLanes<T> < block_.y.rows) body(v, first + v * kLanes<T>);
+      const TopTwo<K>& top = y_top_[first / kLanes<T>];
+      const uint64_t contested = of_y_->SeedEach(list, block_.y.rows - first, top, block_.x.row);
+      if (contested == 0) continue;
+      x_repeats_->Thin(x_rows_, block_.x.row, of_y_->ties(), block_.y.rows);
+      const Vec<K> leaders = TopTwo<K>::Place(top.first);
+      for (int i = 0; i < block_.x.rows; ++i) {
+        const Vec<K> keys = route_.tiling.keeps_sums ? LoadKeys(kept[i] + first) : hn::Zero(d);
+        const uint64_t rivals = contested & BitsOf(d, hn::And(keys < of_y_->cutoffs().From(list),
+                                                              leaders != hn::Set(d, i)));
+        if (rivals == 0 || !x_rows_.Has(i)) continue;
+        ForEachBit(rivals, [&](int lane) {
+          of_y_->Offer(list + lane, hn::ExtractLane(keys, lane), block_.x.row + i);
+        });
       }
+      Worked(block_.x.rows * kLanes<T>);
     }
+    tiles_.MeasuredInVain(of_y_->TakeMeasuredInVain());
   }
 
-  // Looks at each key once, at one instruction a vector, and again only if some are within the
-  // cutoff.
-  HWY_NOINLINE void ScreenRow(int row, const T* values) {
-    const Tag<K> d;
-    Cutoffs<T>& cutoffs = of_x_->cutoffs();
+  HWY_INLINE RowSet CandidatesUnder(int row, const T* keys, K cutoff) const {
+    RowSet near(y_rows_, keys, cutoff);
+    near.Remove(OwnPlaceOf(row));
+    return near;
+  }
+
+  // Offers the keys under a row's cutoff, but for those of the seeds.
+  HWY_NOINLINE void OfferRow(int row, const T* keys, std::span<const int64_t> seeds) {
+    RowSet near = CandidatesUnder(row, keys, of_x_->cutoffs()[row]);
+    for (const int64_t seed : seeds) near.Remove(seed);
+    of_x_->Offer(row, keys, block_.y.row, std::span(hits_, near.List(hits_)));
+  }
+
+  // If many keys are under the cutoff, the likeliest are measured first, which lowers it.
+  HWY_NOINLINE void ScreenRow(int row, T* keys) {
+    const int64_t many = 2 * kWaitingPerNeighbour * k_ + kSpareCandidates;
+    if (!of_x_->cutoffs().IsWidest(row) || block_.y.rows <= 2 * k_ + kSpareCandidates) {
+      const RowSet near = CandidatesUnder(row, keys, of_x_->cutoffs()[row]);
+      const int count = near.List(hits_);
+      if (count <= many) return of_x_->Offer(row, keys, block_.y.row, std::span(hits_, count));
+    }
+    // The lists of y may still need the keys, and only lose some sharpness by the hidden ones here.
+    HideNonCandidates(row, keys, of_y_.has_value());
+    const K cutoff =
+        std::min<K>(std::min<K>(BoundOfNearest(keys), kLastKey<T> - 1) + 1, of_x_->cutoffs()[row]);
+    const int64_t count = CandidatesUnder(row, keys, cutoff).List(seeds_);
+    // Equal keys would make any number of seeds.
+    const std::span seeds(seeds_, std::min(count, 2 * k_));
+    of_x_->Seed(row, block_.y.row, seeds);
+    OfferRow(row, keys, seeds);
+  }
+
+  // Gives a value that at least k of a row's keys do not exceed, and few more.
+  K BoundOfNearest(const T* keys) const {
     const int y_rows = block_.y.rows;
-    const int64_t k = k_;
-    const Vec<K> last = hn::Set(d, kLastKey<T>);
-    Vec<K> minima[kGroupVectors] = {last, last, last, last};
-    for (int first = 0; first < y_rows; first += kGroup) {
-      ForEachInGroup(first,
-                     [&](int v, int j) { minima[v] = hn::Min(minima[v], LoadKeys(values + j)); });
+    if (3 * k_ > kGroup || y_rows <= kGroup)
+      return BoundOfSmallest<T>(reinterpret_cast<const K*>(keys), y_rows, k_);
+    // The minima belong to different candidates, so their k-th smallest bounds that of all.
+    const Tag<K> d;
+    HWY_ALIGN K minima[kGroup];
+    for (int v = 0; v < kGroup; v += kLanes<T>) {
+      Vec<K> least = LoadKeys(keys + v);
+      for (int j = v + kGroup; j < y_rows; j += kGroup) least = hn::Min(least, LoadKeys(keys + j));
+      hn::Store(least, d, minima + v);
     }
-    const Vec<K> least = hn::Min(hn::Min(minima[0], minima[1]), hn::Min(minima[2], minima[3]));
-    Vec<K> cutoff = hn::Set(d, cutoffs[row]);
-    if (hn::AllFalse(d, least <= cutoff)) return;
-
-    HWY_ALIGN K keys[kGroup];
-    int64_t within = 0;
-    for (int v = 0; v < kGroupVectors; ++v) {
-      hn::Store(minima[v], d, keys + v * kLanes<T>);
-      within += hn::CountTrue(d, minima[v] <= cutoff);
-    }
-    if (k == 1) {
-      cutoffs.Tighten(row, hn::ReduceMin(d, least));
-    } else if (3 * k <= 2 * kGroup) {
-      // The minima belong to different candidates, so their k-th smallest bounds that of all.
-      if (within > k + k / 2) cutoffs.Tighten(row, BoundOfSmallest<T>(keys, kGroup, k));
-    } else if (within == kGroup && y_rows > 2 * k) {
-      cutoffs.Tighten(row, BoundOfSmallest<T>(reinterpret_cast<const K*>(values), y_rows, k));
-    }
-
-    cutoff = hn::Set(d, cutoffs[row]);
-    int64_t* const hits = hits_;
-    int count = 0;
-    for (int first = 0; first < y_rows; first += kGroup) {
-      uint64_t bits = 0;
-      ForEachInGroup(first, [&](int v, int j) {
-        bits |= BitsOf(d, LoadKeys(values + j) <= cutoff) << (v * kLanes<T>);
-      });
-      count += ListBits(bits, first, hits + count);
-    }
-    // With no cutoff yet, the hidden rows of y are among them.
-    if (cutoffs[row] == kLastKey<T>) {
-      const auto hidden = [&](int64_t j) {
-        return !candidates_.Admit(block_.x.row + row, block_.y.row + j);
-      };
-      count = std::remove_if(hits, hits + y_rows, hidden) - hits;
-    }
-    of_x_->Offer(row, values, block_.y.row, std::span(hits, count));
+    return BoundOfSmallest<T>(minima, kGroup, k_);
   }
 
-  const Tiling& tiling_;
+  const SearchRoute& route_;
+  int64_t depth_;
   int64_t k_;
   EstimatedTiles<T, Screen> tiles_;
+  Grid<T> grid_;
   std::optional<Shortlists<T>> of_x_, of_y_;
+  std::optional<Repeats<T>> x_repeats_, y_repeats_;
   int64_t* hits_;
+  int64_t* seeds_;
   TopTwo<K>* y_top_;
 
   Candidates candidates_;
   Block block_{};
+  RowSet x_rows_, y_rows_;  // These are the block's rows that may be found.
+  bool hides_ = false;      // Whether those may not be all rows of y.
   int first_y_list_ = 0;
   int64_t blocks_seen_ = 0;
 };

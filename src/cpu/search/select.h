@@ -1,7 +1,5 @@
-// Selects and ranks the smallest of some keys or distances.
+// Keys and orders as integers, and the selection of the smallest.
 #pragma once
-
-#include <numeric>
 
 #include "cpu/pairs/estimated_tiles.h"
 
@@ -63,55 +61,6 @@ HWY_INLINE Key<T> BoundOfSmallest(const Key<T>* keys, int64_t count, int64_t k) 
     high = within < k ? high : middle;
   }
   return high;
-}
-
-// Gives each distance's place in a stable sort. All arrays are aligned, with room for whole
-// vectors.
-template <class T>
-void RankDistances(const T* distances, int64_t count, bool largest_first, Key<T>* ranks,
-                   Key<T>* scratch) {
-  using K = Key<T>;
-  // Up to here, comparing all pairs in lanes beats a sort's mispredicted branches.
-  constexpr int kMostCompared = 32 * kLanes<K>;
-  const Tag<K> bits;
-  K* const keys = count > kMostCompared ? ranks : scratch;
-  for (int64_t i = 0; i < count; i += kLanes<K>) {
-    hn::Store(math::OrderOf(hn::Load(Tag<T>(), distances + i), largest_first), bits, keys + i);
-  }
-  if (count > kMostCompared) {
-    int64_t comparisons = 0;
-    std::iota(scratch, scratch + count, 0);
-    std::sort(scratch, scratch + count, [&](K a, K b) {
-      if (++comparisons % kPairsPerReport == 0) Worked(kPairsPerReport * kWorkPerChosenPair);
-      return std::pair(ranks[a], a) < std::pair(ranks[b], b);
-    });
-    InParts(count, [&](int64_t begin, int64_t end) {
-      for (int64_t rank = begin; rank < end; ++rank) ranks[scratch[rank]] = rank;
-    });
-    return;
-  }
-  using Signed = hwy::MakeSigned<T>;
-  const Tag<Signed> d;
-  // Not every instruction set compares unsigned lanes.
-  for (int i = 0; i < count; i += kLanes<K>) {
-    hn::Store(hn::Xor(hn::Load(bits, keys + i), hn::Set(bits, hwy::SignMask<T>())), bits, keys + i);
-  }
-  for (int first = 0; first < count; first += kLanes<K>) {
-    const Vec<Signed> own = hn::BitCast(d, hn::Load(bits, keys + first));
-    const Vec<Signed> one = hn::Set(d, 1);
-    const auto key = [&](int i) { return hn::Set(d, static_cast<Signed>(keys[i])); };
-    Vec<Signed> rank = hn::Zero(d);
-    // An earlier key also goes first if it is equal.
-    int i = 0;
-    for (; i < first; ++i) rank = hn::MaskedAddOr(rank, key(i) <= own, rank, one);
-    Vec<Signed> ahead = hn::Iota(d, 0);
-    for (const int end = std::min<int64_t>(first + kLanes<K>, count); i < end; ++i, ahead -= one) {
-      rank =
-          hn::MaskedAddOr(rank, key(i) < own + hn::Min(hn::ZeroIfNegative(ahead), one), rank, one);
-    }
-    for (; i < count; ++i) rank = hn::MaskedAddOr(rank, key(i) < own, rank, one);
-    hn::Store(hn::BitCast(bits, rank), bits, ranks + first);
-  }
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,17 +1,18 @@
-// For each point of a block, the candidates whose keys are within its cutoff.
+// For each point of a block, the nearest of the candidates that have been measured, and those that
+// wait for it with keys under the cutoff. Most of these are ruled out before their turn comes.
 //
-// They are ranked by MetricKernels::Measure. The result is thus the k smallest of (that distance,
-// index), whatever the route, the blocks or the threads.
+// Only MetricKernels::Measure ranks. The result is thus the k smallest of (that distance, index),
+// whatever the route, the blocks or the threads.
 #pragma once
 
-#include <cstring>
 #include <span>
 #include <utility>
 
-#include "cpu/pairs/tiling.h"
 #include "cpu/search/cutoffs.h"
+#include "cpu/search/grid.h"
+#include "cpu/search/known_answers.h"
+#include "cpu/search/sort.h"
 #include "cpu/search/top_two.h"
-#include "cpu/search/tuning.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -22,265 +23,331 @@ struct Nearest {
   int64_t* indices;
 };
 
-// A list's candidates must come in the order of their indices. For k = 1 their keys need only be
-// lower bounds, and it is the caller who tightens the cutoff.
 template <class T>
 class Shortlists {
  public:
   using K = Key<T>;
 
-  Shortlists(const MetricKernels<T>& kernels, const Pairs& pairs, Form form, int lists, int64_t k,
-             Arena& arena)
+  // `candidates` bounds the number that a list meets.
+  Shortlists(const MetricKernels<T>& kernels, const Pairs& pairs, Grid<T>& grid, int lists,
+             int64_t k, int64_t candidates, Arena& arena)
       : kernels_(kernels),
         traits_(pairs.traits),
+        grid_(grid),
         k_(k),
+        first_due_(kWaitingPerNeighbour * k + kSpareCandidates),
         capacity_(RoundUp(
-            k == 1 ? 1 + kSpareCandidates : std::max(2 * k + kSpareCandidates, kLeastCapacity),
+            std::min(
+                candidates + 1,
+                2 * first_due_ + std::min<int64_t>(pairs.depth / kColumnsPerRival, kMostRivals) *
+                                     (k + kSpareCandidates)),
             kLanes<T>)),
-        keys_are_sums_(form == Form::kSinglePairs && traits_.positive_terms && k > 1 &&
-                       k < kMostCandidates / 2),
-        most_unpruned_(k + static_cast<int64_t>(kCyclesPerPruning /
-                                                (keys_are_sums_ ? 2 * kCyclesPerPair
-                                                                : CyclesOfSinglePair<T>(pairs)))),
-        cutoffs_(pairs, lists, arena),
-        counts_(arena.Take<int64_t>(lists)),
-        settled_(arena.Take<bool>(lists)),
+        most_unpruned_(k + static_cast<int64_t>(kCyclesPerPruning / CyclesOfSinglePair<T>(pairs))),
+        cutoffs_(kernels, pairs, lists, arena),
+        states_(arena.Take<State>(lists)),
         keys_(arena.Take<K>(lists * capacity_)),
         indices_(arena.Take<K>(lists * capacity_)),
-        latest_keys_(arena.Take<K>(lists + kLanes<T>)),
-        latest_indices_(arena.Take<K>(lists + kLanes<T>)),
-        rows_(arena.Take<int64_t>(capacity_)),
-        doubts_(arena.Take<int64_t>(capacity_ + kOverrunPadding)),
-        measured_(arena.Take<T>(capacity_)),
-        order_(arena.Take<K>(capacity_)),
-        ranks_(arena.Take<K>(capacity_)),
-        nearest_{arena.Take<T>(lists * k + 1), arena.Take<int64_t>(lists * k + 1)} {}
+        best_(TakeHits(lists * k, arena)),
+        rows_(arena.Take<int64_t>(capacity_ + kLanes<T>)),
+        measured_(arena.Take<T>(capacity_ + kLanes<T>)),
+        merged_(TakeHits(k + capacity_, arena)),
+        scratch_(TakeHits(k + capacity_, arena)),
+        nearest_{arena.Take<T>(lists * k + kLanes<T>), arena.Take<int64_t>(lists * k)} {}
 
-  // The lists belong to the rows of first.x. Their candidates are rows of first.y, from `base` on.
-  void Reset(const RowPair<T>& first, int lists, int64_t base) {
+  // The lists belong to the rows of x from `first` on, and their candidates are some rows of y.
+  void Reset(const Candidates& all, T* scratch, int64_t depth, int64_t first, int lists,
+             Range rows) {
+    candidates_ = all.Among(rows);
+    origin_ = {candidates_.x, candidates_.y, depth, nullptr, scratch};
     first_ = first;
-    base_ = base;
+    base_ = rows.begin;
     cutoffs_.Reset(lists);
-    std::fill_n(counts_, lists, 0);
-    std::fill_n(settled_, lists, false);
-    std::fill_n(latest_keys_, lists + kLanes<T>, kLastKey<T>);
+    std::fill_n(states_, lists, State{0, std::min(first_due_, capacity_)});
+    std::fill_n(best_.orders, lists * k_ + kLanes<T>, kLastKey<T>);
+    for (int list = 0; list < lists; ++list) {
+      if (IsPadding(list) || KnownDistanceOf(list)) cutoffs_.Close(list);
+    }
   }
 
-  Cutoffs<T>& cutoffs() { return cutoffs_; }
+  const Cutoffs<T>& cutoffs() const { return cutoffs_; }
 
+  // These count the measured pairs that tied with a list's last neighbour, and those that were
+  // farther though they had to wait for a list's best. The latter starts again from 0.
+  int64_t ties() const { return ties_; }
+  int64_t TakeMeasuredInVain() { return std::exchange(in_vain_, 0); }
+
+  // Measures a few candidates at once. Their places count from `index`.
+  void Seed(int list, int64_t index, std::span<const int64_t> places) {
+    const int64_t count = std::min<int64_t>(places.size(), capacity_);
+    for (int64_t i = 0; i < count; ++i) rows_[i] = index - base_ + places[i];
+    Admit(list, count);
+  }
+
+  // The same for k = 1, and for the leader of each of the `count` lists from `first` on. Returns a
+  // bit for each list that may have another candidate under its cutoff.
+  HWY_INLINE uint64_t SeedEach(int first, int count, const TopTwo<K>& top, int64_t index) {
+    const Tag<K> d;
+    const auto leads =
+        hn::And(hn::FirstN(d, count), TopTwo<K>::LowerBound(top.first) < cutoffs_.From(first));
+    if (hn::AllFalse(d, leads)) return 0;
+    const Vec<K> indices = TopTwo<K>::Place(top.first) + hn::Set(d, index - base_);
+    HWY_ALIGN K chosen[kLanes<T>];
+    int64_t lanes[kLanes<T> + kOverrunPadding];
+    hn::Store(hn::Compress(indices, leads), d, chosen);
+    std::copy_n(chosen, kLanes<T>, rows_);
+    const int leaders = ListBits(BitsOf(d, leads), 0, lanes);
+    kernels_.Measure(origin_.From(first_ + first, 0), {lanes, rows_, leaders}, measured_);
+    const Vec<K> orders =
+        hn::Expand(math::OrderOf(hn::Load(Tag<T>(), measured_), traits_.largest_first), leads);
+    // A leader comes after all that its list has measured, and so loses a tie.
+    const Vec<K> before = hn::LoadU(d, best_.orders + first);
+    const auto wins = hn::And(leads, orders < hn::Min(before, hn::Set(d, NanOrder())));
+    const Vec<K> best = hn::IfThenElse(wins, orders, before);
+    hn::StoreU(best, d, best_.orders + first);
+    hn::StoreU(hn::IfThenElse(wins, indices, hn::LoadU(d, best_.indices + first)), d,
+               best_.indices + first);
+    cutoffs_.TightenEach(first, hn::IfThenElse(wins, orders, hn::Set(d, kLastKey<T>)));
+    return BitsOf(d, hn::And(leads, TopTwo<K>::LowerBound(top.second) < cutoffs_.From(first)));
+  }
+
+  // A list's offers must come in the order of their indices, and none may have been a seed.
   HWY_INLINE void Offer(int list, K key, int64_t index) {
-    ListLatest(list);
-    Append(list, key, static_cast<K>(index - base_));
+    State& state = states_[list];
+    keys_[list * capacity_ + state.waiting] = key;
+    indices_[list * capacity_ + state.waiting] = static_cast<K>(index - base_);
+    state.waiting += key < cutoffs_[list];
+    if (state.waiting == state.due) MakeRoom(list, index - base_);
   }
 
   // Offers the listed places of a row of keys, whose first has the given index.
-  void Offer(int list, const T* row, int64_t index, std::span<const int64_t> places) {
-    ListLatest(list);
+  HWY_INLINE void Offer(int list, const T* row, int64_t index, std::span<const int64_t> places) {
+    State& state = states_[list];
     K* const keys = keys_ + list * capacity_;
     K* const indices = indices_ + list * capacity_;
     const int64_t first = index - base_;
-    while (!places.empty() && !settled_[list]) {
+    while (!places.empty()) {
       const K cutoff = cutoffs_[list];
-      int64_t count = counts_[list];
-      const size_t fitting = std::min<size_t>(places.size(), capacity_ - count);
+      int64_t count = state.waiting;
+      const size_t fitting = std::min<size_t>(places.size(), state.due - count);
       for (const int64_t place : places.first(fitting)) {
         const K key = KeyOf(row[place]);
         keys[count] = key;
         indices[count] = static_cast<K>(first + place);
-        count += key <= cutoff;
+        count += key < cutoff;
       }
+      state.waiting = count;
+      if (count == state.due) MakeRoom(list, first + places[fitting - 1]);
       places = places.subspan(fitting);
-      counts_[list] = count;
-      if (count == capacity_) MakeRoom(list);
     }
-  }
-
-  bool HasRoomFor(int candidates) const { return candidates < capacity_; }
-
-  // Fills an empty list with a whole row of keys, which it has room for.
-  HWY_INLINE void OfferFirst(int list, const T* row, int64_t index, int count) {
-    const Tag<K> d;
-    for (int i = 0; i < count; i += kLanes<T>) {
-      hn::Store(LoadKeys(row + i), d, keys_ + list * capacity_ + i);
-      hn::Store(hn::Iota(d, index - base_ + i), d, indices_ + list * capacity_ + i);
-    }
-    counts_[list] = count;
-  }
-
-  // This is for k = 1 and the `count` lists from `first` on, with places that count from `index`.
-  // Returns a bit for each list whose leader has a close rival, and has therefore not been offered.
-  HWY_INLINE uint64_t OfferTopTwo(int first, int count, const TopTwo<K>& top, int64_t index) {
-    const Tag<K> d;
-    const auto real = hn::FirstN(d, count);
-    const Vec<K> cutoffs = cutoffs_.TightenEach(
-        first, hn::IfThenElse(real, TopTwo<K>::UpperBound(top.first), hn::Set(d, kLastKey<T>)));
-    const Vec<K> keys = TopTwo<K>::LowerBound(top.first);
-    const auto contested = hn::And(real, TopTwo<K>::LowerBound(top.second) <= cutoffs);
-    const auto taken = hn::AndNot(contested, hn::And(real, keys <= cutoffs));
-    const Vec<K> latest = hn::LoadU(d, latest_keys_ + first);
-    const Vec<K> latest_indices = hn::LoadU(d, latest_indices_ + first);
-    ForEachTrue(d, hn::And(taken, latest <= cutoffs), [&](int lane) { ListLatest(first + lane); });
-    const Vec<K> indices = TopTwo<K>::Place(top.first) + hn::Set(d, index - base_);
-    hn::StoreU(hn::IfThenElse(taken, keys, latest), d, latest_keys_ + first);
-    hn::StoreU(hn::IfThenElse(taken, indices, latest_indices), d, latest_indices_ + first);
-    return BitsOf(d, contested);
   }
 
   Nearest<T> Conclude(int lists) {
-    if (k_ == 1) return ConcludeNearest(lists);
     for (int list = 0; list < lists; ++list) {
-      if (counts_[list] > most_unpruned_) Prune(list);
-      Rank(list);
-      const int64_t count = counts_[list];
-      const int64_t k = k_;
-      T* const distances = nearest_.distances + list * k;
-      int64_t* const indices = nearest_.indices + list * k;
-      InParts(count, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          // Those past the k-th land on the next list's first place, which is written later.
-          const int64_t place = std::min<int64_t>(ranks_[i], k);
-          distances[place] = measured_[i];
-          indices[place] = rows_[i];
-        }
-      });
-      for (int64_t i = count; i < k; ++i) MarkMissing(list * k + i);
+      if (states_[list].waiting == 0) continue;
+      DropRuledOut(list);
+      if (states_[list].waiting > most_unpruned_) MeasureLikeliest(list);
+      MeasureWaiting(list);
+    }
+    for (int64_t i = 0; i < lists * k_; i += kLanes<T>) {
+      hn::Store(DistanceOf<T>(hn::Load(Tag<K>(), best_.orders + i), traits_.largest_first),
+                Tag<T>(), nearest_.distances + i);
+    }
+    std::transform(best_.indices, best_.indices + lists * k_, nearest_.indices,
+                   [base = base_](K index) { return base + index; });
+    for (int list = 0; list < lists; ++list) {
+      if (LastOf(list) == kLastKey<T>) Complete(list);
     }
     return nearest_;
   }
 
  private:
-  static constexpr int kSpareCandidates = 8;
-  static constexpr int64_t kLeastCapacity = 32;
+  struct State {
+    int64_t waiting;
+    int64_t due;  // Once so many wait, some are measured.
+  };
 
-  HWY_INLINE void Append(int list, K key, K index) {
-    if (settled_[list]) return;
-    const int64_t at = list * capacity_ + counts_[list];
-    keys_[at] = key;
-    indices_[at] = index;
-    if (++counts_[list] == capacity_) MakeRoom(list);
+  static Hits<K> TakeHits(int64_t count, Arena& arena) {
+    return {arena.Take<K>(count + kLanes<T>), arena.Take<K>(count + kLanes<T>)};
   }
 
-  // Most lists of one neighbour never hold more than their latest leader, which is kept in lanes.
-  HWY_INLINE void ListLatest(int list) {
-    const K key = std::exchange(latest_keys_[list], kLastKey<T>);
-    if (key != kLastKey<T> && key <= cutoffs_[list]) Append(list, key, latest_indices_[list]);
+  static K NanOrder() { return OrderOf(std::numeric_limits<T>::quiet_NaN(), false); }
+
+  bool IsPadding(int list) const { return first_ + list >= candidates_.x_length; }
+
+  HWY_INLINE std::optional<T> KnownDistanceOf(int list) const {
+    return KnownDistance<T>(
+        traits_, KindOfRow(origin_.x.From(first_ + list), origin_.depth, origin_.scratch));
   }
 
-  // Lone candidates need no ranking, and are measured together.
-  Nearest<T> ConcludeNearest(int lists) {
-    for (int first = 0; first < lists; first += kRowNumbers.size()) {
-      const int count = std::min<int>(lists - first, kRowNumbers.size());
-      int64_t* const indices = nearest_.indices + first;
-      std::bitset<kRowNumbers.size()> missing;
-      for (int i = 0, list = first; i < count; ++i, ++list) {
-        const bool lone = counts_[list] == 0 && latest_keys_[list] != kLastKey<T>;
-        indices[i] = HWY_LIKELY(lone) ? base_ + latest_indices_[list] : BestOf(list);
-        if (HWY_LIKELY(indices[i] >= 0)) continue;
-        missing.set(i);
-        indices[i] = 0;  // Any row will do, to be measured with the others.
-      }
-      kernels_.Measure(first_.From(first, 0), {kRowNumbers.data(), indices, count},
-                       nearest_.distances + first);
-      if (missing.none()) continue;
-      for (int i = 0; i < count; ++i) {
-        if (missing[i]) MarkMissing(first + i);
-      }
+  // The order of a list's k-th neighbour so far, or the last key.
+  K LastOf(int list) const { return best_.orders[list * k_ + k_ - 1]; }
+
+  // All later offers come after the index `latest`.
+  HWY_NOINLINE void MakeRoom(int list, int64_t latest) {
+    State& state = states_[list];
+    const K before = LastOf(list);
+    DropRuledOut(list);
+    MeasureLikeliest(list);
+    // Keys that rule out few of those that wait, while the list stands still, are likely to be
+    // ties.
+    const bool crowded =
+        2 * state.waiting > capacity_ || (LastOf(list) == before && 2 * state.waiting > state.due);
+    if (crowded) {
+      const int64_t ties = MeasureWaiting(list);
+      if (LastOf(list) != kLastKey<T> &&
+          static_cast<int64_t>(best_.indices[list * k_ + k_ - 1]) <= latest)
+        cutoffs_.ExcludeTies(list, LastOf(list), grid_.SpacingAfter(ties));
     }
-    return nearest_;
+    state.due = std::min(2 * state.waiting + first_due_, capacity_);
   }
 
-  HWY_NOINLINE int64_t BestOf(int list) {
-    ListLatest(list);
-    Prune(list);
-    if (counts_[list] == 0) return -1;
-    if (counts_[list] == 1) return base_ + indices_[list * capacity_];
-    Rank(list);
-    return rows_[std::find(ranks_, ranks_ + counts_[list], 0) - ranks_];
+  // Measures about k of those that wait, which have the smallest keys.
+  void MeasureLikeliest(int list) {
+    const K bound = BoundOfSmallest<T>(keys_ + list * capacity_, states_[list].waiting, k_);
+    const Tag<K> d;
+    // Equal keys are taken in their order, and only a few of them.
+    int64_t count = 0;
+    K* const chosen = scratch_.indices;
+    Keep(list, [&](Vec<K> keys, Vec<K> indices, auto real) {
+      const auto likely =
+          hn::And(real, count < k_ + k_ / 8 + 1 ? keys <= hn::Set(d, bound) : hn::MaskFalse(d));
+      count += hn::CompressStore(indices, likely, d, chosen + count);
+      return hn::AndNot(likely, real);
+    });
+    std::copy_n(chosen, count, rows_);
+    Admit(list, count);
+    DropRuledOut(list);
   }
 
-  void MarkMissing(int64_t place) {
-    nearest_.distances[place] = math::Farthest<T>(traits_.largest_first);
-    nearest_.indices[place] = -1;
+  // Returns the number of ties among them.
+  int64_t MeasureWaiting(int list) {
+    const int64_t count = std::exchange(states_[list].waiting, 0);
+    std::copy_n(indices_ + list * capacity_, count, rows_);
+    const auto [ties, farther] = Admit(list, count);
+    in_vain_ += farther;
+    return ties;
   }
 
-  HWY_NOINLINE void MakeRoom(int list) {
-    Prune(list);
-    if (counts_[list] <= (k_ + capacity_) / 2) return;
-    // Too many keys are close: only the distances can tell them apart.
-    Rank(list);
-    for (int64_t i = 0; i < counts_[list]; ++i) {
-      if (ranks_[i] + 1 != static_cast<K>(k_)) continue;
-      cutoffs_.TightenToMeasured(list, OrderOf(measured_[i], traits_.largest_first));
-      // No later index can beat k distances of 0.
-      settled_[list] = traits_.positive_terms && measured_[i] == 0;
-    }
-    KeepUpTo(list, ranks_, k_ - 1);
+  void DropRuledOut(int list) {
+    const Vec<K> cutoff = hn::Set(Tag<K>(), cutoffs_[list]);
+    Keep(list,
+         [&](Vec<K> keys, Vec<K> /*indices*/, auto real) { return hn::And(real, keys < cutoff); });
   }
 
-  void Prune(int list) {
-    K* const keys = keys_ + list * capacity_;
-    if (k_ > 1) cutoffs_.Tighten(list, BoundOfSmallest<T>(keys, counts_[list], k_));
-    KeepUpTo(list, keys, cutoffs_[list]);
-  }
-
-  // Keeps the candidates whose score is at most `most`.
-  void KeepUpTo(int list, const K* scores, K most) {
+  // Only the lanes that choose(keys, indices, real lanes) returns go on waiting.
+  template <class Choose>
+  HWY_INLINE void Keep(int list, const Choose& choose) {
     const Tag<K> d;
     K* const keys = keys_ + list * capacity_;
     K* const indices = indices_ + list * capacity_;
     int64_t kept = 0;
-    ForEachVector<K>(counts_[list], [&](int64_t i, auto count) {
-      const auto keeps = hn::And(hn::Load(d, scores + i) <= hn::Set(d, most), hn::FirstN(d, count));
-      hn::StoreU(hn::Compress(hn::Load(d, keys + i), keeps), d, keys + kept);
-      hn::StoreU(hn::Compress(hn::Load(d, indices + i), keeps), d, indices + kept);
+    for (int64_t i = 0, count = states_[list].waiting; i < count; i += kLanes<K>) {
+      const Vec<K> key = hn::Load(d, keys + i), index = hn::Load(d, indices + i);
+      const auto keeps = choose(key, index, hn::FirstN(d, std::min<int64_t>(count - i, kLanes<K>)));
+      hn::StoreU(hn::Compress(key, keeps), d, keys + kept);
+      hn::StoreU(hn::Compress(index, keeps), d, indices + kept);
       kept += hn::CountTrue(d, keeps);
-    });
-    counts_[list] = kept;
+    }
+    states_[list].waiting = kept;
   }
 
-  void Rank(int list) {
-    const int64_t count = counts_[list];
-    const K* const indices = indices_ + list * capacity_;
-    std::transform(indices, indices + count, rows_,
-                   [base = base_](K index) { return base + index; });
-    const RowPair<T> first = first_.From(list, 0);
-    if (keys_are_sums_) {
-      std::memcpy(measured_, keys_ + list * capacity_, RoundUp(count, kLanes<T>) * sizeof(T));
-      const int doubts =
-          kernels_.Finish(measured_, static_cast<int>(count), false, measured_, doubts_);
-      for (const int64_t i : std::span(doubts_, doubts)) {
-        kernels_.Measure(first, {nullptr, rows_ + i, 1}, measured_ + i);
+  // Measures the first of `rows_`, and merges them into a list's best. Returns how many of them
+  // then tie with its last, and how many are farther. A NaN never gets in, and counts as a tie.
+  std::pair<int64_t, int64_t> Admit(int list, int64_t count) {
+    if (count == 0) return {};
+    const Tag<K> d;
+    kernels_.Measure(origin_.From(first_ + list, 0), {nullptr, rows_, count}, measured_);
+    const Hits<K> best = best_.From(list * k_);
+    const auto orders_at = [&](int64_t i) {
+      return math::OrderOf(hn::Load(Tag<T>(), measured_ + i), traits_.largest_first);
+    };
+    const auto first_lanes = [&](int64_t lanes) {
+      return hn::FirstN(d, std::min<int64_t>(lanes, kLanes<K>));
+    };
+    int64_t size = 0;
+    const auto append = [&](Vec<K> orders, Vec<K> indices, auto chosen) {
+      hn::StoreU(hn::Compress(orders, chosen), d, merged_.orders + size);
+      hn::StoreU(hn::Compress(indices, chosen), d, merged_.indices + size);
+      size += hn::CountTrue(d, chosen);
+    };
+    const Vec<K> last = hn::Set(d, std::min<K>(LastOf(list), NanOrder() - 1));
+    std::copy_n(rows_, count, scratch_.indices);
+    for (int64_t i = 0; i < count; i += kLanes<K>)
+      append(orders_at(i), hn::Load(d, scratch_.indices + i),
+             hn::And(first_lanes(count - i), orders_at(i) <= last));
+    if (size > 0) {
+      for (int64_t i = 0; i < k_; i += kLanes<K>) {
+        const Vec<K> orders = hn::LoadU(d, best.orders + i);
+        append(orders, hn::LoadU(d, best.indices + i),
+               hn::And(first_lanes(k_ - i), orders <= last));
       }
-    } else {
-      kernels_.Measure(first, {nullptr, rows_, count}, measured_);
+      SortHits(merged_, size, std::min(size, k_), scratch_);
+      merged_.CopyTo(best, std::min(size, k_));
+      if (size >= k_) cutoffs_.Tighten(list, merged_.orders[k_ - 1]);
     }
-    RankDistances(measured_, count, traits_.largest_first, ranks_, order_);
+    int64_t ties = 0, farther = 0;
+    if (count > kSpareCandidates) {
+      const Vec<K> kth = hn::Set(d, LastOf(list));
+      for (int64_t i = 0; i < count; i += kLanes<K>) {
+        const auto tie = hn::Or(orders_at(i) == kth, orders_at(i) == hn::Set(d, NanOrder()));
+        ties += hn::CountTrue(d, hn::And(first_lanes(count - i), tie));
+        farther +=
+            hn::CountTrue(d, hn::AndNot(tie, hn::And(first_lanes(count - i), orders_at(i) > kth)));
+      }
+    }
+    ties_ += ties;
+    return {ties, farther};
+  }
+
+  // A list is short if its answer is known, or if it already holds every distance that is not NaN.
+  HWY_NOINLINE void Complete(int list) {
+    const K* const orders = best_.orders + list * k_;
+    const int64_t listed = std::find(orders, orders + k_, kLastKey<T>) - orders;
+    int64_t count = listed;
+    const auto put = [&](T distance, int64_t index) {
+      nearest_.distances[list * k_ + count] = distance;
+      nearest_.indices[list * k_ + count] = index;
+      return ++count < k_;
+    };
+    if (!IsPadding(list)) {
+      const std::optional<T> known = KnownDistanceOf(list);
+      if (known) Count(Way::kKnown, candidates_.y_length);
+      K* const taken = scratch_.indices;
+      std::copy_n(best_.indices + list * k_, listed, taken);
+      std::sort(taken, taken + listed);
+      ForEachKnownNeighbour(
+          kernels_, origin_, candidates_, first_ + list,
+          known.value_or(std::numeric_limits<T>::quiet_NaN()), [&](T distance, int64_t j) {
+            return std::binary_search(taken, taken + listed, j) || put(distance, base_ + j);
+          });
+    }
+    while (count < k_) put(math::Farthest<T>(traits_.largest_first), -1);
   }
 
   const MetricKernels<T>& kernels_;
   const Traits& traits_;
+  Grid<T>& grid_;
   int64_t k_;
+  int64_t first_due_;
   int64_t capacity_;
-  bool keys_are_sums_;  // They are then the very ones that Measure would find.
   int64_t most_unpruned_;
-  RowPair<T> first_{};
-  int64_t base_ = 0;
 
-  // These are for each list.
+  Candidates candidates_;
+  RowPair<T> origin_{};
+  int64_t first_ = 0, base_ = 0;
+  int64_t ties_ = 0, in_vain_ = 0;
+
+  // These are for each list. Indices count from `base_`.
   Cutoffs<T> cutoffs_;
-  int64_t* counts_;
-  bool* settled_;
+  State* states_;
   K* keys_;
   K* indices_;
-  K* latest_keys_;  // Without a leader, this is the last key.
-  K* latest_indices_;
+  Hits<K> best_;  // They are sorted, and then padded with the last key.
 
-  // These are for the list that is being ranked.
+  // These are for the list that is being measured.
   int64_t* rows_;
-  int64_t* doubts_;
   T* measured_;
-  K* order_;
-  K* ranks_;
+  Hits<K> merged_, scratch_;
 
   Nearest<T> nearest_;
 };

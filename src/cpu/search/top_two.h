@@ -13,7 +13,6 @@ struct TopTwo {
   static HWY_INLINE Vec<K> PlaceBits() { return hn::Set(Tag<K>(), kPlaces - 1); }
   static HWY_INLINE Vec<K> Place(Vec<K> tagged) { return hn::And(PlaceBits(), tagged); }
   static HWY_INLINE Vec<K> LowerBound(Vec<K> tagged) { return hn::AndNot(PlaceBits(), tagged); }
-  static HWY_INLINE Vec<K> UpperBound(Vec<K> tagged) { return hn::Or(PlaceBits(), tagged); }
 
   // This is a step of ReduceEach.
   static HWY_INLINE TopTwo Merge(const TopTwo& left, const TopTwo& right) {

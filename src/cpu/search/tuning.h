@@ -12,8 +12,22 @@ inline constexpr int64_t kMostCandidates = 1 << 30;
 inline constexpr double kWorkPerNeighbour = 1500;
 // Gathering one scattered row costs as much as copying this many together.
 inline constexpr int kCopiesPerScatteredRow = 4;
-// It takes this long to find which of a shortlist's keys can be dropped.
-inline constexpr double kCyclesPerPruning = 150;
+// It takes this long to single out a shortlist's best keys, and to drop others by their distances.
+inline constexpr double kCyclesPerPruning = 300;
+// A list does that once so many candidates wait for each neighbour, and a few more. Its cutoff is
+// then renewed whenever it has seen about four times as many rows.
+inline constexpr int kWaitingPerNeighbour = 3;
+inline constexpr int kSpareCandidates = 8;
+// Distances crowd together as rows grow, so a list has room for one more candidate a neighbour for
+// so many columns, up to a limit.
+inline constexpr int kColumnsPerRival = 64;
+inline constexpr int kMostRivals = 24;
+// Looking for a grid takes as long as measuring one pair for so many rows.
+inline constexpr int kRowsPerTieForGrid = 4;
+// Looking for equal rows takes as long as measuring so many pairs for each.
+inline constexpr int kTiesPerRowForRepeats = 2;
+// So many different rows are watched for repeats at a time.
+inline constexpr int kWatchedRows = 4096;
 // Up to this depth, measuring the rivals of a point of y beats keeping a whole block's keys.
 inline constexpr int kMostUnkeptDepth = 7;
 // A block's shortlists hold about this many neighbours, in 2 MB.

@@ -48,14 +48,14 @@ struct ScaledStep : MetricStep<Metric> {
   const T* scales;
 };
 
-// Sums columns [first, last) of a tile in registers. A step may keep them in a type of its own.
-template <int kRows, int kVectors, class T, class Step, class Sum>
+// Sums columns [first, last) of a tile in registers.
+template <int kRows, int kVectors, class T, class Step>
 HWY_INLINE void SumRun(const Step& step, const T* const* x, const T* panel, int64_t first,
-                       int64_t last, Sum (&tile)[kRows][kVectors]) {
+                       int64_t last, Vec<T> (&tile)[kRows][kVectors]) {
   const Tag<T> d;
 #pragma GCC unroll 24
   for (int t = 0; t < kRows * kVectors; ++t) {
-    tile[t / kVectors][t % kVectors] = hn::Zero(hn::DFromV<Sum>());
+    tile[t / kVectors][t % kVectors] = hn::Zero(d);
   }
   int64_t k = first;
   do {
@@ -88,24 +88,16 @@ HWY_INLINE void StoreTile(T* sums, int64_t stride, const Value& value) {
 template <int kRows, int kVectors, class T, class Step>
 HWY_INLINE void SumTile(const Step& step, const T* const* x, const T* panel, int depth, T* sums,
                         int64_t stride, int64_t j, bool resume) {
-  if constexpr (requires { typename Step::Sum; }) {
-    typename Step::Sum tile[kRows][kVectors];
-    SumRun(step, x, panel, 0, depth, tile);
-    StoreTile<kRows, kVectors>(sums + j, stride, [&](int i, int v, T* /*place*/) {
-      return step.Decode(tile[i][v], i, j + v * kLanes<T>);
-    });
-  } else {
-    for (int first = 0; first < depth; first += kRunDepth) {
-      Vec<T> tile[kRows][kVectors];
-      SumRun(step, x, panel, first, std::min(first + kRunDepth, depth), tile);
-      if (resume || first > 0) {
-        StoreTile<kRows, kVectors>(sums + j, stride, [&](int i, int v, T* place) {
-          return math::Combine<Step::kAdditive>(tile[i][v], hn::Load(Tag<T>(), place));
-        });
-      } else {
-        StoreTile<kRows, kVectors>(sums + j, stride,
-                                   [&](int i, int v, T* /*place*/) { return tile[i][v]; });
-      }
+  for (int first = 0; first < depth; first += kRunDepth) {
+    Vec<T> tile[kRows][kVectors];
+    SumRun(step, x, panel, first, std::min(first + kRunDepth, depth), tile);
+    if (resume || first > 0) {
+      StoreTile<kRows, kVectors>(sums + j, stride, [&](int i, int v, T* place) {
+        return math::Combine<Step::kAdditive>(tile[i][v], hn::Load(Tag<T>(), place));
+      });
+    } else {
+      StoreTile<kRows, kVectors>(sums + j, stride,
+                                 [&](int i, int v, T* /*place*/) { return tile[i][v]; });
     }
   }
 }
