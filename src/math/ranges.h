@@ -69,6 +69,9 @@ CALIPERS_INLINE V SumBeyond(const Metric& metric, V distance, const Margins<Scal
     sum = IfThenElse(metric.Finish(sum) > distance, sum, sum + sum);
     sum = IfThenElse(metric.Finish(sum) > distance, sum, Splat<V>(LimitsOf<V>::infinity()));
   }
+  // Rounding the unit rows moves a small sum by far less than this, though by more than its share.
+  if constexpr (Metric::kTraits.normalises)
+    return MulAdd(sum, Splat<V>(margins.sum), Splat<V>(16 * LimitsOf<V>::epsilon()));
   return Max(sum * Splat<V>(margins.sum), Splat<V>(margins.least_sum));
 }
 

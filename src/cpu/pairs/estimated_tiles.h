@@ -1,24 +1,12 @@
 // The engine for consumers that need only to tell near pairs from far ones, as a search does.
-//
-// They get a key for each pair: an unsigned integer that is smaller for a nearer pair. If the terms
-// are positive, it holds the bits of a sum that exceeds the true one by no more than the direct
-// form's roundings. If not, it is the math::OrderOf a distance that is no farther than the measured
-// one. A key past that of infinity belongs to a distance that is NaN.
+// They get a key for each pair.
 #pragma once
 
 #include "cpu/pairs/integer_form.h"
 #include "cpu/pairs/repairer.h"
 #include "cpu/pairs/tiling.h"
-#include "math/order.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
-
-template <class T>
-using Key = hwy::MakeUnsigned<T>;
-
-// The keys lie in the bits of the strip's values.
-template <class T>
-struct EstimatedStrip : Strip<T> {};
 
 // A Consumer has Take(const EstimatedStrip<T>&), which gets each strip once.
 template <class T, class Consumer>
@@ -46,7 +34,7 @@ class EstimatedTiles final : SumsTaker<T> {
     saved_per_pair_ = static_cast<double>(pairs.depth) *
                       (kCyclesSavedPerStep / kLanes<T> +
                        (reads_codes ? kCyclesSavedPerValue / tiling.x_rows : 0));
-    lost_per_pair_ = CyclesOfSinglePair<T>(pairs) + kCyclesPerListedPair;
+    lost_per_pair_ = 2 * CyclesOfSinglePair<T>(pairs);  // Its row of y is seldom at hand.
     first_savings_ = saved_per_pair_ * tiling.x_rows * tiling.y_rows;
   }
 
@@ -58,12 +46,12 @@ class EstimatedTiles final : SumsTaker<T> {
   }
   RowPair<T> Pair(int64_t i, int64_t j) const { return loop_.Pair(i, j); }
 
-  // `sums` is null, or has the largest sum that matters to each row of x as the consumer updates
-  // it.
-  void Run(const Block& block, const T* sums) {
+  // `cutoffs` is null, or has one for each row of x, which the consumer may lower meanwhile.
+  void Run(const Block& block, const Key<T>* cutoffs) {
+    cutoffs_ = cutoffs;
     block_ = block;
     StripSet strips = StripSet().set();
-    if (integers_) strips = EstimateByIntegers(sums);
+    if (integers_) strips = EstimateByIntegers();
     if (strips.none()) return;
     repairer_.Start(block);
     y_norms_ = nullptr;
@@ -88,7 +76,7 @@ class EstimatedTiles final : SumsTaker<T> {
   }
 
   // Codes are used while they have saved more time than they have lost. Returns the other strips.
-  StripSet EstimateByIntegers(const T* sums) {
+  StripSet EstimateByIntegers() {
     StripSet refused;
     int64_t taken = 0;
     // A block that starts in floats stays there, as both forms have to pack its rows.
@@ -103,11 +91,10 @@ class EstimatedTiles final : SumsTaker<T> {
         return;
       }
       if (!keeps_keys_) strip.values = kept().template As<T>();  // One place stays in L1.
-      integers_->EstimateStrip(strip);
-      consumer_.Take({strip});
+      consumer_.Take(integers_->Estimate(strip, cutoffs_));
       taken += pairs;
     });
-    if (sums && taken > 0) integers_->AimAt(sums);
+    if (cutoffs_ && taken > 0) integers_->AimAt(cutoffs_);
     Count(Way::kInteger, taken);
     Count(Way::kRefused, block_.x.rows * block_.y.rows - taken);
     Worked(taken * (pairs_.depth / 4 + kPairWork));
@@ -123,7 +110,7 @@ class EstimatedTiles final : SumsTaker<T> {
         });
       }
     }
-    consumer_.Take({strip});
+    Deliver(strip);
   }
 
   bool TakeProducts(const Strip<T>& strip, const ProductForm<T>& form) override {
@@ -136,8 +123,30 @@ class EstimatedTiles final : SumsTaker<T> {
       const Vec<T> x_norm = hn::Set(Tag<T>(), form.x_norm(strip.row + i));
       traits_.sums_products ? BoundInnerProducts(strip[i], x_norm) : BoundSquares(strip[i], x_norm);
     }
-    consumer_.Take({strip});
+    Deliver(strip);
     return true;
+  }
+
+  // Finds the near stretches at one instruction a vector. The last one, if it is short, is always
+  // near.
+  void Deliver(const Strip<T>& strip) {
+    const Tag<Key<T>> d;
+    const int whole = block_.y.rows / kStretchRows;
+    EstimatedStrip<T> estimated = {strip};
+    for (int i = 0; cutoffs_ && i < strip.rows; ++i) {
+      const Key<T> cutoff = cutoffs_[strip.row + i];
+      Stretches far = 0;
+      for (int stretch = 0; stretch < whole && cutoff != WidestCutoff<T>(traits_); ++stretch) {
+        const T* const keys = strip[i] + stretch * kStretchRows;
+        Vec<Key<T>> least = LoadKeys(keys);
+#pragma GCC unroll 8
+        for (int j = kLanes<T>; j < kStretchRows; j += kLanes<T>)
+          least = hn::Min(least, LoadKeys(keys + j));
+        far |= Stretches{hn::AllFalse(d, least < hn::Set(d, cutoff))} << stretch;
+      }
+      estimated.near[i] = AllStretches(block_.y.rows) & ~far;
+    }
+    consumer_.Take(estimated);
   }
 
   void StartNorms(const T* y_norms) {
@@ -195,6 +204,7 @@ class EstimatedTiles final : SumsTaker<T> {
   bool in_integers_ = false;
 
   Block block_{};
+  const Key<T>* cutoffs_ = nullptr;
   const T* y_norms_ = nullptr;
   bool y_norms_bound_ = false;
 };

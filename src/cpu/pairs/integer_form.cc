@@ -1,7 +1,5 @@
 #include "cpu/pairs/integer_form.h"
 
-#include "math/order.h"
-
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
@@ -48,32 +46,38 @@ HWY_INLINE Sums AddProducts(Sums sums, V x, V raised_y) {
 
 // A bound is factor (step of y) (sum of codes' products) + constant + the two weighted facts of y.
 // For squared distances all rows have the same weights.
+template <class T>
 struct StripOfCodes {
   const float* codes[kStripRows];
   int32_t starts[kStripRows];
   float factors[kStripRows], constants[kStripRows];
   float size_weights[kStripRows], error_weights[kStripRows];
+  Key<T> cutoffs[kStripRows];
 };
 
+// Returns the least of the keys in each lane.
 template <bool kOfProducts, class T>
-HWY_INLINE void StoreKeys(V bound, T* keys) {
+HWY_INLINE Vec<Key<T>> StoreKeys(V bound, T* keys) {
   const Tag<T> d;
   const auto store = [&](Vec<T> wide, T* to) {
     if constexpr (kOfProducts) wide = hn::BitCast(d, math::OrderedBits(wide));
     hn::Store(wide, d, to);
+    return hn::BitCast(Tag<Key<T>>(), wide);
   };
   if constexpr (!kOfProducts) bound = math::Lanes<V>::Larger(bound, hn::Zero(Tag<float>()));
   if constexpr (std::is_same_v<T, float>) {
-    store(bound, keys);
+    return store(bound, keys);
   } else {
-    store(hn::PromoteLowerTo(d, bound), keys);
-    store(hn::PromoteUpperTo(d, bound), keys + kLanes<T>);
+    return hn::Min(store(hn::PromoteLowerTo(d, bound), keys),
+                   store(hn::PromoteUpperTo(d, bound), keys + kLanes<T>));
   }
 }
 
 template <int kRows, bool kOfProducts, class T>
-HWY_NOINLINE void BoundStrip(const StripOfCodes& x, const CodeLayout layout, float* groups,
-                             int y_rows, const Strip<T> strip) {
+HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, float* groups,
+                             int y_rows, EstimatedStrip<T>& strip) {
+  T* const values = strip.values;
+  const int64_t stride = strip.stride;
   constexpr int kGroupRows = CodeLayout::kGroupRows;
   const Tag<float> d;
   const int64_t ahead = std::max<int64_t>(layout.SizeOfRows(1), kPrefetchBytes / sizeof(float));
@@ -102,33 +106,43 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes& x, const CodeLayout layout, flo
         for (int v = 0; v < kPanelVectors; ++v) tile[i][v] = AddProducts(tile[i][v], own, y[v]);
       }
     } while (++word < layout.words);
+    V steps[kPanelVectors], shared[kPanelVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kPanelVectors; ++v) {
       const RowFacts y = layout.FactsAt(place_of(v));
-      const V step = hn::LoadU(d, y.steps), size = hn::LoadU(d, y.sizes),
-              error = hn::LoadU(d, y.errors);
-      const V shared = hn::MulAdd(error * error, hn::Set(d, x.error_weights[0]),
-                                  size * hn::Set(d, x.size_weights[0]));
-      T* keys = strip.values + j + v * kWidth;
+      const V error = hn::LoadU(d, y.errors);
+      steps[v] = hn::LoadU(d, y.steps);
+      shared[v] = hn::MulAdd(error * error, hn::Set(d, x.error_weights[0]),
+                             hn::LoadU(d, y.sizes) * hn::Set(d, x.size_weights[0]));
+    }
+    const Stretches stretch = Stretches{1} << static_cast<unsigned>(j) / kStretchRows;
+    T* keys = values + j;
 #pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i, Advance(keys, strip.stride)) {
-        V rest = hn::Set(d, x.constants[i]);
+    for (int i = 0; i < kRows; ++i, Advance(keys, stride)) {
+      const V factor = hn::Set(d, x.factors[i]), constant = hn::Set(d, x.constants[i]);
+      Vec<Key<T>> least;
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) {
+        V rest = constant + shared[v];
         if constexpr (kOfProducts) {
-          rest = hn::MulAdd(size, hn::Set(d, x.size_weights[i]), rest);
-          rest = hn::MulAdd(error, hn::Set(d, x.error_weights[i]), rest);
-        } else {
-          rest += shared;
+          const RowFacts y = layout.FactsAt(place_of(v));
+          rest = hn::MulAdd(hn::LoadU(d, y.sizes), hn::Set(d, x.size_weights[i]), constant);
+          rest = hn::MulAdd(hn::LoadU(d, y.errors), hn::Set(d, x.error_weights[i]), rest);
         }
-        StoreKeys<kOfProducts>(
-            hn::MulAdd(hn::ConvertTo(d, tile[i][v]) * step, hn::Set(d, x.factors[i]), rest), keys);
+        const auto stored = StoreKeys<kOfProducts>(
+            hn::MulAdd(hn::ConvertTo(d, tile[i][v]) * steps[v], factor, rest), keys + v * kWidth);
+        least = v == 0 ? stored : hn::Min(least, stored);
       }
+      const Tag<Key<T>> bits;
+      strip.near[i] |=
+          stretch & -Stretches{!hn::AllFalse(bits, least < hn::Set(bits, x.cutoffs[i]))};
     }
   }
 }
 
 template <bool kOfProducts, class T>
-void BoundAnyStrip(const StripOfCodes& x, CodeLayout layout, float* groups, int y_rows,
-                   const Strip<T>& strip) {
+void BoundAnyStrip(const StripOfCodes<T>& x, CodeLayout layout, float* groups, int y_rows,
+                   EstimatedStrip<T>& strip) {
   if (strip.rows <= 2) return BoundStrip<2, kOfProducts>(x, layout, groups, y_rows, strip);
   BoundStrip<kStripRows, kOfProducts>(x, layout, groups, y_rows, strip);
 }
@@ -193,14 +207,15 @@ void IntegerForm<T>::StartBlock(const Block& block) {
 }
 
 template <class T>
-void IntegerForm<T>::EstimateStrip(const Strip<T>& strip) const {
+EstimatedStrip<T> IntegerForm<T>::Estimate(const Strip<T>& strip, const Key<T>* cutoffs) const {
   const bool of_products = pairs_.traits.sums_products;
   const float size_weight = (1 - share_) * (1 - kErrorOfSquares), error_weight = -2 / share_;
-  StripOfCodes x;
+  StripOfCodes<T> x;
   for (int i = 0; i < kStripRows; ++i) {
     const int row = strip.row + std::min(i, strip.rows - 1);
     const float step = x_facts_.steps[row], error = x_facts_.errors[row],
                 size = x_facts_.sizes[row];
+    x.cutoffs[i] = cutoffs && i < strip.rows ? cutoffs[row] : 0;
     x.codes[i] = x_codes_ + row * coder_.stride();
     // The sum of a row without codes means nothing, and may wrap.
     x.starts[i] =
@@ -221,12 +236,14 @@ void IntegerForm<T>::EstimateStrip(const Strip<T>& strip) const {
       x.error_weights[i] = error_weight;
     }
   }
+  EstimatedStrip<T> estimated = {strip};
   (of_products ? BoundAnyStrip<true, T> : BoundAnyStrip<false, T>)(x, layout_, groups_,
-                                                                   block_.y.rows, strip);
+                                                                   block_.y.rows, estimated);
+  return estimated;
 }
 
 template <class T>
-void IntegerForm<T>::AimAt(const T* sums) {
+void IntegerForm<T>::AimAt(const Key<T>* cutoffs) {
   if (pairs_.traits.sums_products) return;
   // A neighbour is about as long as the larger of its query and its distance, and its error is the
   // share of that which is usual in y. A few rows of each side tell enough.
@@ -245,7 +262,7 @@ void IntegerForm<T>::AimAt(const T* sums) {
   const float y_share =
       mean(block_.y.rows, 0, [&](int j) { return y.errors[j] * y.errors[j] / y.sizes[j]; });
   const float share = mean(block_.x.rows, share_, [&](int i) {
-    const auto sum = static_cast<float>(sums[i]);
+    const auto sum = static_cast<float>(hwy::BitCastScalar<T>(cutoffs[i]));
     const float error = x_facts_.errors[i];
     return 2 * (error * error + y_share * y_share * std::max(x_facts_.sizes[i], sum / 2)) / sum;
   });

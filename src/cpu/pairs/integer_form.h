@@ -15,7 +15,7 @@
 
 #include "cpu/pairs/centre.h"
 #include "cpu/pairs/codes.h"
-#include "cpu/pairs/tile_loop.h"
+#include "cpu/pairs/keys.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -34,12 +34,12 @@ class IntegerForm {
 
   void StartBlock(const Block& block);
 
-  // Writes the keys of a strip of the block, as EstimatedTiles describes them, up to a multiple of
-  // kCodedPanelRows.
-  void EstimateStrip(const Strip<T>& strip) const;
+  // Writes the keys of a strip of the block, up to a multiple of kCodedPanelRows. `cutoffs` is
+  // null, or has one for each row of the block.
+  EstimatedStrip<T> Estimate(const Strip<T>& strip, const Key<T>* cutoffs) const;
 
-  // Takes the sums that matter to the block's rows of x, and sharpens later bounds near them.
-  void AimAt(const T* sums);
+  // Sharpens later bounds near the cutoffs of the block's rows.
+  void AimAt(const Key<T>* cutoffs);
 
  private:
   const Pairs& pairs_;

@@ -16,16 +16,15 @@ class Cutoffs {
   Cutoffs(const MetricKernels<T>& kernels, const Pairs& pairs, int points, Arena& arena)
       : kernels_(kernels),
         traits_(pairs.traits),
-        widest_((traits_.positive_terms ? KeyOf(kInfinity) : OrderOf(kInfinity, false)) + 1),
+        widest_(WidestCutoff<T>(traits_)),
         cutoffs_(arena.Take<K>(points + kLanes<T>)) {}
 
-  // They then rule out only distances that are NaN.
   void Reset(int points) { std::fill_n(cutoffs_, points + kLanes<T>, widest_); }
 
   K operator[](int point) const { return cutoffs_[point]; }
   Vec<K> From(int first) const { return hn::LoadU(Tag<K>(), cutoffs_ + first); }
   bool IsWidest(int point) const { return cutoffs_[point] == widest_; }
-  const T* sums() const { return reinterpret_cast<const T*>(cutoffs_); }
+  const K* data() const { return cutoffs_; }
 
   // Rules out what is farther than the distance of this order.
   HWY_INLINE void Tighten(int point, K order) {

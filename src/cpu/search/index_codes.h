@@ -5,12 +5,14 @@
 #include "cpu/pairs/codes.h"
 #include "cpu/pairs/driver.h"
 #include "cpu/search/index.h"
+#include "cpu/search/tree/cost.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
 // Beside points of 16 bits, codes would take over half as much memory again.
 inline bool IndexKeepsCodes(const Pairs& pairs) {
-  return AllowsCodes(pairs) && pairs.depth >= kMinIntegerDepth && SizeOf(pairs.dtype) >= 4;
+  return AllowsCodes(pairs) && pairs.depth >= kMinIntegerDepth && SizeOf(pairs.dtype) >= 4 &&
+         !IndexHoldsTree(pairs);
 }
 
 template <class T>

@@ -19,6 +19,7 @@ class RadiusScanner {
         route_(route),
         kernels_(kernels),
         data_(data),
+        radius_order_(OrderOf(radius, job_.pairs.traits.largest_first)),
         tiles_(*this, kernels, route.tiling, route.finer, route.reads_codes, job_.pairs, arena),
         cutoffs_(kernels, job_.pairs, route.tiling.x_rows, arena),
         log_(lists, radius, route.tiling.x_rows, arena),
@@ -33,6 +34,54 @@ class RadiusScanner {
       tiles_.SetPoints(candidates_.x, candidates_.x_length, candidates_.y, candidates_.y_length,
                        route_.reads_codes ? BodyOfIndex(data_[*job_.index]) : nullptr);
     }
+    const Pieces parts = {x.rows, RowsThatFitTheLog(x)};
+    for (int64_t number = 0; number < parts.per_batch(); ++number)
+      Search({x.batch, x.row + parts[number].row, parts[number].rows});
+  }
+
+  // This makes it a consumer of estimates.
+  void Take(const EstimatedStrip<T>& strip) {
+    for (int i = 0; i < strip.rows; ++i) {
+      const int row = strip.row + i;
+      if (strip.near[i] == 0) continue;
+      const int count = admitted_.Without(candidates_.OwnPointOf(block_.x.row + row) - block_.y.row)
+                            .ListUnder(strip.near[i], strip[i], cutoffs_[row], y_rows_ + waiting_);
+      if (sampled_) {
+        *sampled_ += count;
+        continue;
+      }
+      // Pairs that share their query are measured faster, and others wait to fill a vector.
+      if (count >= kLanes<T>) {
+        Measure(row, {nullptr, y_rows_ + waiting_, count});
+      } else {
+        std::fill_n(x_rows_ + waiting_, kLanes<T>, row);
+        if ((waiting_ += count) >= kMostBundle - kLanes<T>) MeasureWaiting();
+      }
+    }
+  }
+
+ private:
+  using K = Key<T>;
+
+  // A log that overflows has its queries searched again. A few of them and one block foretell that.
+  int RowsThatFitTheLog(const Piece& x) {
+    const int64_t n = candidates_.y_length;
+    if (x.rows * std::min(n, job_.k) < kLoggedHits || x.rows < 4 * kSampledQueries ||
+        lists_.only_counts() || x.row + x.rows > candidates_.x_length)
+      return x.rows;
+    block_ = {{x.batch, x.row, kSampledQueries}, Pieces{n, route_.tiling.y_rows}[0]};
+    admitted_ = RowSet(candidates_, block_.y);
+    cutoffs_.Reset(kSampledQueries);
+    for (int row = 0; row < kSampledQueries; ++row) cutoffs_.Tighten(row, radius_order_);
+    sampled_ = 0;
+    tiles_.Run(block_, cutoffs_.data());
+    const int64_t each =
+        *std::exchange(sampled_, std::nullopt) * n / (kSampledQueries * block_.y.rows);
+    const int64_t parts = x.rows * std::min(each, job_.k) / kLoggedHits + 1;
+    return static_cast<int>(CeilDiv(x.rows, parts));
+  }
+
+  void Search(const Piece& x) {
     const int64_t first_query = lists_.QueryOf(x.batch, x.row);
     log_.Collect(
         {0, x.rows}, [&](int64_t slot) { return first_query + slot; },
@@ -51,27 +100,6 @@ class RadiusScanner {
         });
   }
 
-  // This makes it a consumer of estimates.
-  void Take(const EstimatedStrip<T>& strip) {
-    for (int i = 0; i < strip.rows; ++i) {
-      const int row = strip.row + i;
-      if (!AnyKeyUnder(strip[i], block_.y.rows, cutoffs_[row])) continue;
-      RowSet near(admitted_, strip[i], cutoffs_[row]);
-      near.Remove(candidates_.OwnPointOf(block_.x.row + row) - block_.y.row);
-      const int count = near.List(y_rows_ + waiting_);
-      // Pairs that share their query are measured faster, and others wait to fill a vector.
-      if (count >= kLanes<T>) {
-        Measure(row, {nullptr, y_rows_ + waiting_, count});
-      } else {
-        std::fill_n(x_rows_ + waiting_, kLanes<T>, row);
-        if ((waiting_ += count) >= kMostBundle - kLanes<T>) MeasureWaiting();
-      }
-    }
-  }
-
- private:
-  using K = Key<T>;
-
   void ScanBlock() {
     admitted_ = RowSet(candidates_, block_.y);
     if (admitted_.Size() == 0) return Worked(block_.y.rows);
@@ -80,7 +108,7 @@ class RadiusScanner {
       cutoffs_.TightenEach(
           row, hn::LoadNOr(hn::Set(Tag<K>(), kLastKey<T>), Tag<K>(), bounds, block_.x.rows - row));
     }
-    tiles_.Run(block_, cutoffs_.sums());
+    tiles_.Run(block_, cutoffs_.data());
     if (route_.reads_codes) Count(Way::kIndex, block_.x.rows * block_.y.rows);
     MeasureWaiting();
   }
@@ -105,6 +133,7 @@ class RadiusScanner {
   const SearchRoute& route_;
   const MetricKernels<T>& kernels_;
   const Pointers& data_;
+  K radius_order_;
   EstimatedTiles<T, RadiusScanner> tiles_;
   Cutoffs<T> cutoffs_;
   HitLog<T> log_;
@@ -118,6 +147,7 @@ class RadiusScanner {
   Candidates candidates_;
   Block block_{};
   RowSet admitted_;
+  std::optional<int64_t> sampled_;  // While this is set, near pairs are only counted.
   int first_slot_ = 0;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/neighbour_job.h"
-#include "cpu/pairs/integer_form.h"
+#include "cpu/pairs/estimated_tiles.h"
 #include "cpu/pairs/plain_copy.h"
 #include "cpu/pairs/tiling.h"
 #include "cpu/search/index_codes.h"

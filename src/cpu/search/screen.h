@@ -55,7 +55,7 @@ class Screen {
     x_rows_ = RowSet(real_rows);
     if (of_y_) x_repeats_->StartBlock(of_y_->ties());
     const Pieces pieces = {std::max<int64_t>(y_rows.end - y_rows.begin, 0), route_.tiling.y_rows};
-    blocks_seen_ = 0;
+
     for (int64_t number = 0; number < pieces.per_batch(); ++number) {
       const Piece y = pieces[number];
       first_y_list_ = static_cast<int>(y.row);
@@ -75,12 +75,11 @@ class Screen {
       FollowTopTwo<true, true>(strip);
     } else {
       if (of_y_) FollowTopTwo<false, true>(strip);
-      if (!of_y_ && k_ == 1 && blocks_seen_ < kBlocksWithHits) {
+      if (!of_y_ && k_ == 1) {
         FollowTopTwo<true, false>(strip);
       } else {
         for (int i = 0; i < strip.rows; ++i) {
-          if (AnyKeyUnder(strip[i], block_.y.rows, of_x_->cutoffs()[strip.row + i]))
-            ScreenRow(strip.row + i, strip[i]);
+          if (strip.near[i] != 0) ScreenRow(strip.row + i, strip[i], strip.near[i]);
         }
       }
     }
@@ -103,10 +102,9 @@ class Screen {
     hides_ = admitted < block_.y.rows;
     if (of_x_) y_repeats_->StartBlock(of_x_->ties());
     if (of_y_) std::uninitialized_fill_n(y_top_, CeilDiv(block_.y.rows, kLanes<T>), TopTwo<K>());
-    tiles_.Run(block_, of_x_ ? of_x_->cutoffs().sums() : nullptr);
+    tiles_.Run(block_, of_x_ ? of_x_->cutoffs().data() : nullptr);
     if (route_.reads_codes) Count(Way::kIndex, block_.x.rows * block_.y.rows);
     if (of_y_) OfferTopOfY();
-    ++blocks_seen_;
   }
 
   Nearest<T> Conclude(Shortlists<T>& lists, int count) {
@@ -136,29 +134,47 @@ class Screen {
 
   // For k = 1 a point's two smallest keys say which candidate leads, and whether it has a rival.
   template <bool kOfX, bool kOfY>
-  HWY_NOINLINE void FollowTopTwo(const Strip<T> strip) {
+  HWY_NOINLINE void FollowTopTwo(const EstimatedStrip<T>& strip) {
     const Tag<K> d;
+    const int y_rows = block_.y.rows, row = strip.row;
+    Stretches stretches = kOfY ? AllStretches(y_rows) : 0;
+    for (const Stretches near : strip.near) stretches |= near;
+    if (stretches == 0) return;
     if constexpr (kOfX) {
-      for (int i = 0; i < strip.rows; ++i) HideNonCandidates(strip.row + i, strip[i], kOfY);
+      for (int i = 0; i < strip.rows; ++i) HideNonCandidates(row + i, strip[i], kOfY);
     }
     for (int i = strip.rows; i < kStripRows; ++i)
-      std::fill_n(strip[i], RoundUp(block_.y.rows, kLanes<T>), hwy::BitCastScalar<T>(kLastKey<T>));
-    TopTwo<K> x_top[kStripRows];
-    TopTwo<K>* y_top = y_top_;
-    Vec<K> places = hn::Iota(d, 0);
-    for (int64_t j = 0, end = block_.y.rows; j < end; j += kLanes<T>) {
-      TopTwo<K> top;
-      if constexpr (kOfY) top = *y_top;
+      std::fill_n(strip[i], RoundUp(y_rows, kLanes<T>), hwy::BitCastScalar<T>(kLastKey<T>));
+    const Rows<T> values = {strip.values, strip.stride};
+    TopTwo<K>* const y_top = y_top_;
+    TopTwo<K> running[kStripRows];
+    for (; stretches != 0; stretches &= stretches - 1) {
+      const int first = std::countr_zero(stretches) * kStretchRows;
+      for (int64_t j = first, end = std::min(first + kStretchRows, y_rows); j < end;
+           j += kLanes<T>) {
+        const Vec<K> places = hn::Iota(d, j);
+        TopTwo<K> top;
+        if constexpr (kOfY) top = y_top[j / kLanes<T>];
 #pragma GCC unroll 6
-      for (int i = 0; i < kStripRows; ++i) {
-        const Vec<K> keys = LoadKeys(strip[i] + j);
-        if constexpr (kOfX) x_top[i].Add(keys, places);
-        if constexpr (kOfY) top.Add(keys, hn::Set(d, strip.row + i));
+        for (int i = 0; i < kStripRows; ++i) {
+          const Vec<K> keys = LoadKeys(values[i] + j);
+          if constexpr (kOfX) running[i].Add(keys, places);
+          if constexpr (kOfY) top.Add(keys, hn::Set(d, row + i));
+        }
+        if constexpr (kOfY) y_top[j / kLanes<T>] = top;
       }
-      if constexpr (kOfY) *y_top++ = top;
-      places += hn::Set(d, kLanes<T>);
     }
-    if constexpr (!kOfX) return;
+    if constexpr (kOfX) {
+      // An array that is passed on would be stored at each step above.
+      TopTwo<K> x_top[kStripRows];
+#pragma GCC unroll 6
+      for (int i = 0; i < kStripRows; ++i)
+        x_top[i] = {InRegister(running[i].first), InRegister(running[i].second)};
+      OfferTopOfX(strip, x_top);
+    }
+  }
+
+  HWY_NOINLINE void OfferTopOfX(const EstimatedStrip<T>& strip, const TopTwo<K>* x_top) {
 #pragma GCC unroll 3
     for (int first = 0; first < kStripRows; first += kLanes<T>) {
       if (first >= strip.rows) break;
@@ -167,8 +183,9 @@ class Screen {
           TopTwo<K>::Merge);
       ForEachBit(of_x_->SeedEach(strip.row + first, strip.rows - first, top, block_.y.row),
                  [&](int i) {
+                   const int row = strip.row + first + i;
                    const int64_t leader = hn::ExtractLane(TopTwo<K>::Place(top.first), i);
-                   OfferRow(strip.row + first + i, strip[first + i], {&leader, 1});
+                   OfferRow(row, strip[first + i], strip.near[first + i], {&leader, 1});
                  });
     }
   }
@@ -184,50 +201,50 @@ class Screen {
       if (contested == 0) continue;
       x_repeats_->Thin(x_rows_, block_.x.row, of_y_->ties(), block_.y.rows);
       const Vec<K> leaders = TopTwo<K>::Place(top.first);
-      for (int i = 0; i < block_.x.rows; ++i) {
-        const Vec<K> keys = route_.tiling.keeps_sums ? LoadKeys(kept[i] + first) : hn::Zero(d);
-        const uint64_t rivals = contested & BitsOf(d, hn::And(keys < of_y_->cutoffs().From(list),
-                                                              leaders != hn::Set(d, i)));
-        if (rivals == 0 || !x_rows_.Has(i)) continue;
-        ForEachBit(rivals, [&](int lane) {
+      const auto lanes = hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&contested));
+      const auto cutoffs = [&] { return hn::IfThenElseZero(lanes, of_y_->cutoffs().From(list)); };
+      Vec<K> cutoff = cutoffs();
+      const bool keeps_keys = route_.tiling.keeps_sums;
+      for (int i = 0, end = block_.x.rows; i < end; ++i) {
+        const Vec<K> keys = keeps_keys ? LoadKeys(kept[i] + first) : hn::Zero(d);
+        const auto rivals = hn::And(keys < cutoff, leaders != hn::Set(d, i));
+        if (HWY_LIKELY(hn::AllFalse(d, rivals)) || !x_rows_.Has(i)) continue;
+        ForEachTrue(d, rivals, [&](int lane) {
           of_y_->Offer(list + lane, hn::ExtractLane(keys, lane), block_.x.row + i);
         });
+        cutoff = cutoffs();
       }
       Worked(block_.x.rows * kLanes<T>);
     }
     tiles_.MeasuredInVain(of_y_->TakeMeasuredInVain());
   }
 
-  HWY_INLINE RowSet CandidatesUnder(int row, const T* keys, K cutoff) const {
-    RowSet near(y_rows_, keys, cutoff);
-    near.Remove(OwnPlaceOf(row));
-    return near;
-  }
-
   // Offers the keys under a row's cutoff, but for those of the seeds.
-  HWY_NOINLINE void OfferRow(int row, const T* keys, std::span<const int64_t> seeds) {
-    RowSet near = CandidatesUnder(row, keys, of_x_->cutoffs()[row]);
-    for (const int64_t seed : seeds) near.Remove(seed);
-    of_x_->Offer(row, keys, block_.y.row, std::span(hits_, near.List(hits_)));
+  HWY_NOINLINE void OfferRow(int row, const T* keys, Stretches near,
+                             std::span<const int64_t> seeds) {
+    RowSet rows = y_rows_.Without(OwnPlaceOf(row));
+    for (const int64_t seed : seeds) rows.Remove(seed);
+    const int count = rows.ListUnder(near, keys, of_x_->cutoffs()[row], hits_);
+    of_x_->Offer(row, keys, block_.y.row, std::span(hits_, count));
   }
 
   // If many keys are under the cutoff, the likeliest are measured first, which lowers it.
-  HWY_NOINLINE void ScreenRow(int row, T* keys) {
-    const int64_t many = 2 * kWaitingPerNeighbour * k_ + kSpareCandidates;
-    if (!of_x_->cutoffs().IsWidest(row) || block_.y.rows <= 2 * k_ + kSpareCandidates) {
-      const RowSet near = CandidatesUnder(row, keys, of_x_->cutoffs()[row]);
-      const int count = near.List(hits_);
-      if (count <= many) return of_x_->Offer(row, keys, block_.y.row, std::span(hits_, count));
+  HWY_NOINLINE void ScreenRow(int row, T* keys, Stretches near) {
+    const Cutoffs<T>& cutoffs = of_x_->cutoffs();
+    const RowSet rows = y_rows_.Without(OwnPlaceOf(row));
+    if (!cutoffs.IsWidest(row) || block_.y.rows <= 2 * k_ + kSpareCandidates) {
+      const int count = rows.ListUnder(near, keys, cutoffs[row], hits_);
+      if (count <= of_x_->many())
+        return of_x_->Offer(row, keys, block_.y.row, std::span(hits_, count));
     }
-    // The lists of y may still need the keys, and only lose some sharpness by the hidden ones here.
+    // The lists of y may still need the keys, and the seeds are then only less well chosen.
     HideNonCandidates(row, keys, of_y_.has_value());
-    const K cutoff =
-        std::min<K>(std::min<K>(BoundOfNearest(keys), kLastKey<T> - 1) + 1, of_x_->cutoffs()[row]);
-    const int64_t count = CandidatesUnder(row, keys, cutoff).List(seeds_);
+    const K cutoff = std::min<K>(BoundOfNearest(keys), std::max<K>(cutoffs[row], 1) - 1) + 1;
     // Equal keys would make any number of seeds.
-    const std::span seeds(seeds_, std::min(count, 2 * k_));
+    const std::span seeds(seeds_,
+                          std::min<int64_t>(rows.ListUnder(near, keys, cutoff, seeds_), 2 * k_));
     of_x_->Seed(row, block_.y.row, seeds);
-    OfferRow(row, keys, seeds);
+    OfferRow(row, keys, near, seeds);
   }
 
   // Gives a value that at least k of a row's keys do not exceed, and few more.
@@ -262,7 +279,6 @@ class Screen {
   RowSet x_rows_, y_rows_;  // These are the block's rows that may be found.
   bool hides_ = false;      // Whether those may not be all rows of y.
   int first_y_list_ = 0;
-  int64_t blocks_seen_ = 0;
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,32 +1,9 @@
-// Keys and orders as integers, and the selection of the smallest.
+// Selects the smallest of some keys.
 #pragma once
 
-#include "cpu/pairs/estimated_tiles.h"
+#include "cpu/pairs/keys.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
-
-template <class T>
-inline constexpr Key<T> kLastKey = std::numeric_limits<Key<T>>::max();
-
-template <class T>
-HWY_INLINE Key<T> KeyOf(T value) {
-  return hwy::BitCastScalar<Key<T>>(value);
-}
-
-template <class T>
-HWY_INLINE Key<T> OrderOf(T distance, bool largest_first) {
-  return hn::GetLane(math::OrderOf(hn::Set(hn::CappedTag<T, 1>(), distance), largest_first));
-}
-
-template <class T>
-HWY_INLINE Vec<T> DistanceOf(Vec<Key<T>> order, bool largest_first) {
-  return math::Remoteness(math::FromOrderedBits<Vec<T>>(order), largest_first);
-}
-
-template <class T>
-HWY_INLINE Vec<Key<T>> LoadKeys(const T* values) {
-  return hn::BitCast(Tag<Key<T>>(), hn::Load(Tag<T>(), values));
-}
 
 // Gives a value that at least k of the keys do not exceed, and few more. If there are fewer, that
 // is the last key. The keys are aligned, and whole vectors of them may be read.

@@ -8,6 +8,7 @@
 #include <span>
 #include <utility>
 
+#include "cpu/pairs/tiling.h"
 #include "cpu/search/cutoffs.h"
 #include "cpu/search/grid.h"
 #include "cpu/search/known_answers.h"
@@ -35,7 +36,10 @@ class Shortlists {
         traits_(pairs.traits),
         grid_(grid),
         k_(k),
-        first_due_(kWaitingPerNeighbour * k + kSpareCandidates),
+        first_due_(std::clamp<int64_t>(CyclesOfSinglePair<T>(pairs) / kCyclesPerWaitingCandidate,
+                                       kLeastWaitingPerNeighbour, kMostWaitingPerNeighbour) *
+                       k +
+                   kSpareCandidates),
         capacity_(RoundUp(
             std::min(
                 candidates + 1,
@@ -64,20 +68,24 @@ class Shortlists {
     cutoffs_.Reset(lists);
     std::fill_n(states_, lists, State{0, std::min(first_due_, capacity_)});
     std::fill_n(best_.orders, lists * k_ + kLanes<T>, kLastKey<T>);
-    for (int list = 0; list < lists; ++list) {
-      if (IsPadding(list) || KnownDistanceOf(list)) cutoffs_.Close(list);
-    }
+    for (auto list = static_cast<int>(std::clamp<int64_t>(all.x_length - first, 0, lists));
+         list < lists; ++list)
+      cutoffs_.Close(list);
   }
 
   const Cutoffs<T>& cutoffs() const { return cutoffs_; }
 
+  // More candidates than this at once are worth seeds.
+  int64_t many() const { return 2 * first_due_; }
+
   // These count the measured pairs that tied with a list's last neighbour, and those that were
-  // farther though they had to wait for a list's best. The latter starts again from 0.
+  // farther though they had waited. The latter starts again from 0.
   int64_t ties() const { return ties_; }
   int64_t TakeMeasuredInVain() { return std::exchange(in_vain_, 0); }
 
   // Measures a few candidates at once. Their places count from `index`.
   void Seed(int list, int64_t index, std::span<const int64_t> places) {
+    if (CloseIfKnown(list)) return;
     const int64_t count = std::min<int64_t>(places.size(), capacity_);
     for (int64_t i = 0; i < count; ++i) rows_[i] = index - base_ + places[i];
     Admit(list, count);
@@ -125,7 +133,7 @@ class Shortlists {
     K* const keys = keys_ + list * capacity_;
     K* const indices = indices_ + list * capacity_;
     const int64_t first = index - base_;
-    while (!places.empty()) {
+    while (!places.empty() && cutoffs_[list] != 0) {
       const K cutoff = cutoffs_[list];
       int64_t count = state.waiting;
       const size_t fitting = std::min<size_t>(places.size(), state.due - count);
@@ -179,11 +187,21 @@ class Shortlists {
         traits_, KindOfRow(origin_.x.From(first_ + list), origin_.depth, origin_.scratch));
   }
 
+  // Such a query shows itself by its many equal keys, so others seldom pay for this look.
+  bool CloseIfKnown(int list) {
+    if (!KnownDistanceOf(list)) return false;
+    cutoffs_.Close(list);
+    states_[list].waiting = 0;
+    std::fill_n(best_.orders + list * k_, k_, kLastKey<T>);
+    return true;
+  }
+
   // The order of a list's k-th neighbour so far, or the last key.
   K LastOf(int list) const { return best_.orders[list * k_ + k_ - 1]; }
 
   // All later offers come after the index `latest`.
   HWY_NOINLINE void MakeRoom(int list, int64_t latest) {
+    if (CloseIfKnown(list)) return;
     State& state = states_[list];
     const K before = LastOf(list);
     DropRuledOut(list);
@@ -215,7 +233,7 @@ class Shortlists {
       return hn::AndNot(likely, real);
     });
     std::copy_n(chosen, count, rows_);
-    Admit(list, count);
+    in_vain_ += Admit(list, count).second;
     DropRuledOut(list);
   }
 

@@ -14,9 +14,11 @@ inline constexpr double kWorkPerNeighbour = 1500;
 inline constexpr int kCopiesPerScatteredRow = 4;
 // It takes this long to single out a shortlist's best keys, and to drop others by their distances.
 inline constexpr double kCyclesPerPruning = 300;
-// A list does that once so many candidates wait for each neighbour, and a few more. Its cutoff is
-// then renewed whenever it has seen about four times as many rows.
-inline constexpr int kWaitingPerNeighbour = 3;
+// A list does that once some candidates wait for each neighbour, and a few more. The dearer a
+// measure is beside the listing of a candidate, the more of them may wait.
+inline constexpr double kCyclesPerWaitingCandidate = 8;
+inline constexpr int kLeastWaitingPerNeighbour = 3;
+inline constexpr int kMostWaitingPerNeighbour = 16;
 inline constexpr int kSpareCandidates = 8;
 // Distances crowd together as rows grow, so a list has room for one more candidate a neighbour for
 // so many columns, up to a limit.
@@ -34,12 +36,12 @@ inline constexpr int kMostUnkeptDepth = 7;
 inline constexpr int64_t kNeighboursPerBlock = 50000;
 // A search is split along y only while each part has this many candidates for each neighbour.
 inline constexpr int64_t kCandidatesPerNeighbour = 16;
-// For so many blocks the nearest point changes too often for a branch on it to be predicted.
-inline constexpr int kBlocksWithHits = 8;
 // A Chamfer task keeps the shortlists of so many rows of y, in 1 MB.
 inline constexpr int64_t kMostListsOfY = 4096;
 
 // A radius search sorts about this many hits at a time.
 inline constexpr int64_t kLoggedHits = 1 << 17;
+// So many queries show how many hits the others will have.
+inline constexpr int kSampledQueries = 4 * kStripRows;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -2,6 +2,8 @@
 // lanes at once, with no branch on where it lands.
 #pragma once
 
+#include <cstring>
+
 #include "core/workspace.h"
 #include "cpu/search/tree/tree.h"
 
