@@ -263,7 +263,7 @@ TEST_P(CpuRoutes, SearchesInEachForm) {
     ExpectSameNeighbours<T>({"single pairs", PackedWayOf(metric)}, metric);
   });
   ForEachMetric(kMultiplying, []<class T>(T, calipers_metric metric) {
-    ExpectSameNeighbours<T>({"product", sizeof(T) == 4 ? BestScreen() : "product"}, metric);
+    ExpectSameNeighbours<T>({"product", BestScreen()}, metric);
   });
 }
 

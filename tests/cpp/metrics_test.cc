@@ -140,7 +140,7 @@ void ExpectSameInnerProductsOnEachRoute(const Array<T>& x, const Array<T>& y) {
     return SearchResults(x, y, kInnerProduct);
   }();
   for (const std::string way : {"product", "integer"}) {
-    if (way == "integer" && (sizeof(T) == 8 || !HasIntegerForm())) continue;
+    if (way == "integer" && !HasIntegerForm()) continue;
     const ForcedRoute route(way);
     EXPECT_TRUE(SearchResults(x, y, kInnerProduct) == expected);
   }

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "distance_reference.h"
+#include "ways.h"
 
 namespace calipers::test {
 namespace {
@@ -15,21 +16,6 @@ class CpuScreens : public OnEachInstructionSet {
   }
 };
 ON_EACH_INSTRUCTION_SET(CpuScreens);
-
-int64_t CountOfWay(std::string_view way) {
-  int32_t index = 0;
-  while (calipers_way_name(index) != way) ++index;
-  return calipers_way_count(index);
-}
-
-bool RunsIntegers() {
-#ifdef __x86_64__
-  // A build without dispatch has one name for any instruction set.
-  return !__builtin_cpu_supports("avx512f") || __builtin_cpu_supports("avx512vnni");
-#else
-  return true;
-#endif
-}
 
 enum class Data : uint8_t {
   kNormal,
@@ -172,7 +158,7 @@ std::vector<std::string> WaysOf(calipers_metric metric) {
   if (metric.kind != CALIPERS_INNER_PRODUCT) ways.emplace_back("direct");
   if (metric.p != 2) return ways;
   ways.emplace_back("product");
-  if (RunsIntegers()) ways.insert(ways.end(), {"integer", "index"});
+  if (HasIntegerForm()) ways.insert(ways.end(), {"integer", "index"});
   return ways;
 }
 
@@ -223,9 +209,9 @@ void ExpectAllWaysAgree(Data data, calipers_metric metric, int64_t m, int64_t n,
     SCOPED_TRACE(route);
     Check(calipers_force_route(route.c_str()));
     search.index = way == "index" ? &shape : nullptr;
-    auto expect_way = [&, before = CountOfWay(way)]() mutable {
+    auto expect_way = [&, before = PairsThatWent(way)]() mutable {
       // The product form refuses some data outright, and a mask may leave nothing to do.
-      const int64_t count = CountOfWay(way);
+      const int64_t count = PairsThatWent(way);
       const bool excused =
           (way == "product" && data != Data::kNormal) || std::ranges::count(mask.values(), 1) == 0;
       EXPECT_TRUE(std::exchange(before, count) < count || excused);
@@ -292,16 +278,17 @@ TEST_P(CpuScreens, AgreeWhereRoundingIsWorst) {
 }
 
 TEST_P(CpuScreens, CodesGiveWayOnlyToDataThatTheyCannotResolve) {
-  if (!RunsIntegers()) GTEST_SKIP() << "this processor has no integer form";
+  if (!HasIntegerForm()) GTEST_SKIP() << "this processor has no integer form";
   std::mt19937 random(4);
   Check(calipers_force_route("integer"));
   for (const Data data : {Data::kNormal, Data::kNotFinite, Data::kOrigins, Data::kClusters}) {
     const Array<float> x = Draw<float>(data, 60, 24, random),
                        y = Draw<float>(data, 20000, 24, random);
-    const int64_t refused = CountOfWay("refused"), known = CountOfWay("known");
+    const int64_t refused = PairsThatWent("refused"), known = PairsThatWent("known");
     Knn<float>(SearchOf(x, y, kEuclidean), 3);
-    EXPECT_EQ(CountOfWay("refused") > refused, data == Data::kClusters) << static_cast<int>(data);
-    EXPECT_EQ(CountOfWay("known") > known, data == Data::kNotFinite) << static_cast<int>(data);
+    EXPECT_EQ(PairsThatWent("refused") > refused, data == Data::kClusters)
+        << static_cast<int>(data);
+    EXPECT_EQ(PairsThatWent("known") > known, data == Data::kNotFinite) << static_cast<int>(data);
   }
 }
 

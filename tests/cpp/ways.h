@@ -16,11 +16,11 @@ inline bool HasIntegerForm() {
   const std::string_view name = calipers_instruction_set();
   return OnCpu() && (name != "avx512" || __builtin_cpu_supports("avx512vnni"));
 #else
-  return false;
+  return OnCpu();
 #endif
 }
 
-// The fastest way that a Euclidean search of float32 points has on this processor.
+// The fastest way that a Euclidean search has on this processor.
 inline std::string BestScreen() { return HasIntegerForm() ? "integer" : "product"; }
 
 inline int64_t PairsThatWent(std::string_view way) {

@@ -67,6 +67,8 @@ class EstimatedTiles final : SumsTaker<T> {
   Matrix kept() const { return loop_.sums(); }
 
  private:
+  // Beyond this a power that leaves the range may have either sign, and sums say nothing.
+  static constexpr double kMostScreenedP = 8192;
   // Beyond this a sum of norms might overflow.
   static constexpr T kLargestNorm = std::numeric_limits<T>::max() / 8;
 
@@ -102,6 +104,9 @@ class EstimatedTiles final : SumsTaker<T> {
   }
 
   void TakeSums(const Strip<T>& strip) override {
+    if (traits_.additive && pairs_.p > kMostScreenedP) {
+      for (int i = 0; i < strip.rows; ++i) std::fill_n(strip[i], block_.y.rows, T{0});
+    }
     if (!traits_.positive_terms) {
       for (int i = 0; i < strip.rows; ++i) {
         repairer_.Finish(strip.row + i, 0, strip[i], strip[i]);

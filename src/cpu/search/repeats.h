@@ -44,9 +44,9 @@ class Repeats {
  private:
   // A slot goes to another row once that has met more strangers than equals.
   struct Watched {
-    int64_t row, copies;
-    Key<T> hash;
-    int64_t lead;
+    int64_t row;
+    uint32_t hash;
+    int32_t copies, lead;
   };
 
   HWY_NOINLINE int64_t RemoveRepeats(RowSet& rows, int64_t first) {
@@ -55,7 +55,7 @@ class Repeats {
     for (int j = 0; j < rows.rows(); ++j) {
       if (!rows.Has(j)) continue;
       const Matrix row = points_.From(first + j);
-      const Key<T> hash = HashOf(row);
+      const auto hash = static_cast<uint32_t>(HashOf(row));
       Watched& slot = watched_[hash & (slots_ - 1)];
       if (slot.lead > 0 && slot.hash == hash && SameBlock(points_.From(slot.row), row, 1, depth_)) {
         ++slot.lead;
@@ -63,7 +63,7 @@ class Repeats {
         rows.Remove(j);
         ++removed;
       } else if (--slot.lead <= 0) {
-        slot = {first + j, 1, hash, 1};
+        slot = {first + j, hash, 1, 1};
       }
     }
     return removed;

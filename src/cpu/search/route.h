@@ -59,7 +59,9 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
                                            given.pairs.y.rows / given.k / kCopiesPerScatteredRow);
   // The rows of y can search too, as they do for Chamfer, but only for their one nearest point.
   route.swaps = given.k == 1 && !given.of_y && !given.exclude_self && !given.mask && !given.index &&
-                Takes(Way::kSwapped, IsTall<T>(given.pairs));
+                Takes(Way::kSwapped,
+                      IsTall<T>(given.pairs) || (given.pairs.y.rows <= kMostSwappedCandidates &&
+                                                 given.pairs.x.rows > 2 * given.pairs.y.rows));
   const Pairs pairs = route.swaps ? given.pairs.Swapped() : given.pairs;
   const bool y_searches = route.swaps || given.of_y;
   const int64_t m = pairs.x.rows, n = pairs.y.rows, k = given.k, batches = pairs.batches();
@@ -74,6 +76,8 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
   tiling = ChooseTiling<T>(pairs, form, keeps_keys, wanted);
   tiling.x_rows =
       std::min<int64_t>(tiling.x_rows, RoundUp(CeilDiv(kNeighboursPerBlock, k), kStripRows));
+  if (k > 1 && pairs.depth < kShortRowDepth)
+    tiling.x_rows = std::min(tiling.x_rows, kMostListsOfShortRows);
   if (wanted > 1 && batches == 1 && CeilDiv(m, tiling.x_rows) > context.threads) {
     const int64_t shares = RoundUp(CeilDiv(m, tiling.x_rows), context.threads);
     tiling.x_rows = std::min<int64_t>(tiling.x_rows, RoundUp(CeilDiv(m, shares), kStripRows));

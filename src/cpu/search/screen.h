@@ -190,33 +190,59 @@ class Screen {
     }
   }
 
-  // Where the block's keys are not kept, a point with a rival gets all of the block's rows of x.
   void OfferTopOfY() {
-    const Tag<K> d;
-    const Rows<T> kept = {tiles_.kept().template As<T>(), tiles_.kept().row_stride};
     for (int first = 0; first < block_.y.rows; first += kLanes<T>) {
-      const int list = first_y_list_ + first;
       const TopTwo<K>& top = y_top_[first / kLanes<T>];
-      const uint64_t contested = of_y_->SeedEach(list, block_.y.rows - first, top, block_.x.row);
-      if (contested == 0) continue;
-      x_repeats_->Thin(x_rows_, block_.x.row, of_y_->ties(), block_.y.rows);
-      const Vec<K> leaders = TopTwo<K>::Place(top.first);
-      const auto lanes = hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&contested));
-      const auto cutoffs = [&] { return hn::IfThenElseZero(lanes, of_y_->cutoffs().From(list)); };
-      Vec<K> cutoff = cutoffs();
-      const bool keeps_keys = route_.tiling.keeps_sums;
-      for (int i = 0, end = block_.x.rows; i < end; ++i) {
-        const Vec<K> keys = keeps_keys ? LoadKeys(kept[i] + first) : hn::Zero(d);
-        const auto rivals = hn::And(keys < cutoff, leaders != hn::Set(d, i));
-        if (HWY_LIKELY(hn::AllFalse(d, rivals)) || !x_rows_.Has(i)) continue;
-        ForEachTrue(d, rivals, [&](int lane) {
-          of_y_->Offer(list + lane, hn::ExtractLane(keys, lane), block_.x.row + i);
-        });
-        cutoff = cutoffs();
-      }
-      Worked(block_.x.rows * kLanes<T>);
+      const uint64_t contested =
+          of_y_->SeedEach(first_y_list_ + first, block_.y.rows - first, top, block_.x.row);
+      if (contested != 0) OfferRivalsOfY(first, contested, TopTwo<K>::Place(top.first));
     }
     tiles_.MeasuredInVain(of_y_->TakeMeasuredInVain());
+  }
+
+  // Takes some lanes of the vector of rows of y from `first` on. Where the block's keys are not
+  // kept, each gets all of the block's rows of x.
+  HWY_NOINLINE void OfferRivalsOfY(int first, uint64_t contested, Vec<K> leaders) {
+    static constexpr std::array<K, kLanes<K>> kZeros = {};
+    const Tag<K> d;
+    const int list = first_y_list_ + first;
+    const bool kept = route_.tiling.keeps_sums;
+    const Rows<K> keys = {kept ? tiles_.kept().template As<K>() + first : kZeros.data(),
+                          kept ? tiles_.kept().row_stride : 0};
+    x_repeats_->Thin(x_rows_, block_.x.row, of_y_->ties(), block_.y.rows);
+    const auto lanes = hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&contested));
+    // The strips that have a rival are listed first, which takes no branch. A kept block has whole
+    // strips.
+    int16_t strips[kMostBlockRows / kStripRows + 1];
+    int count = 0;
+    const Vec<K> cutoffs = hn::IfThenElseZero(lanes, of_y_->cutoffs().From(list));
+    for (int row = 0, end = block_.x.rows; row < end; row += kStripRows) {
+      Vec<K> least = hn::LoadU(d, keys[row]);
+#pragma GCC unroll 6
+      for (int i = 1; i < kStripRows; ++i) least = hn::Min(least, hn::LoadU(d, keys[row + i]));
+      strips[count] = static_cast<int16_t>(row);
+      count += !hn::AllFalse(d, least < cutoffs);
+    }
+    for (const int row : std::span(strips, count)) {
+      // There are at most 16 lanes, so the bits of half a strip fit a word.
+      constexpr int kHalf = kStripRows / 2;
+      for (int half = row; half < row + kStripRows; half += kHalf) {
+        const Vec<K> current = hn::Min(cutoffs, of_y_->cutoffs().From(list));
+        uint64_t rivals = 0;
+#pragma GCC unroll 3
+        for (int i = 0; i < kHalf; ++i) {
+          rivals |= BitsOf(d, hn::And(hn::LoadU(d, keys[half + i]) < current,
+                                      leaders != hn::Set(d, half + i)))
+                    << i * kLanes<K>;
+        }
+        ForEachBit(rivals, [&](int bit) {
+          const int i = half + bit / kLanes<K>, lane = bit % kLanes<K>;
+          if (i < block_.x.rows && x_rows_.Has(i))
+            of_y_->Offer(list + lane, keys[i][lane], block_.x.row + i);
+        });
+      }
+    }
+    Worked(block_.x.rows * kLanes<T>);
   }
 
   // Offers the keys under a row's cutoff, but for those of the seeds.

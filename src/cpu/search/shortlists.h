@@ -6,6 +6,7 @@
 #pragma once
 
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "cpu/pairs/tiling.h"
@@ -40,20 +41,20 @@ class Shortlists {
                                        kLeastWaitingPerNeighbour, kMostWaitingPerNeighbour) *
                        k +
                    kSpareCandidates),
-        capacity_(RoundUp(
-            std::min(
-                candidates + 1,
-                2 * first_due_ + std::min<int64_t>(pairs.depth / kColumnsPerRival, kMostRivals) *
+        capacity_(
+            RoundUp(std::min(candidates + 1,
+                             3 * first_due_ / 2 +
+                                 std::min<int64_t>(pairs.depth / kColumnsPerRival, kMostRivals) *
                                      (k + kSpareCandidates)),
-            kLanes<T>)),
+                    kLanes<T>)),
         most_unpruned_(k + static_cast<int64_t>(kCyclesPerPruning / CyclesOfSinglePair<T>(pairs))),
         cutoffs_(kernels, pairs, lists, arena),
         states_(arena.Take<State>(lists)),
         keys_(arena.Take<K>(lists * capacity_)),
         indices_(arena.Take<K>(lists * capacity_)),
         best_(TakeHits(lists * k, arena)),
-        rows_(arena.Take<int64_t>(capacity_ + kLanes<T>)),
-        measured_(arena.Take<T>(capacity_ + kLanes<T>)),
+        rows_(arena.Take<int64_t>(capacity_ + kMostBundle)),
+        measured_(arena.Take<T>(capacity_ + kMostBundle)),
         merged_(TakeHits(k + capacity_, arena)),
         scratch_(TakeHits(k + capacity_, arena)),
         nearest_{arena.Take<T>(lists * k + kLanes<T>), arena.Take<int64_t>(lists * k)} {}
@@ -67,7 +68,7 @@ class Shortlists {
     base_ = rows.begin;
     cutoffs_.Reset(lists);
     std::fill_n(states_, lists, State{0, std::min(first_due_, capacity_)});
-    std::fill_n(best_.orders, lists * k_ + kLanes<T>, kLastKey<T>);
+    Fill(best_.orders, lists * k_ + kLanes<T>, kLastKey<T>);
     for (auto list = static_cast<int>(std::clamp<int64_t>(all.x_length - first, 0, lists));
          list < lists; ++list)
       cutoffs_.Close(list);
@@ -150,18 +151,21 @@ class Shortlists {
   }
 
   Nearest<T> Conclude(int lists) {
+    if (k_ == 1) MeasureFewRivals(lists);
     for (int list = 0; list < lists; ++list) {
       if (states_[list].waiting == 0) continue;
       DropRuledOut(list);
       if (states_[list].waiting > most_unpruned_) MeasureLikeliest(list);
       MeasureWaiting(list);
     }
-    for (int64_t i = 0; i < lists * k_; i += kLanes<T>) {
-      hn::Store(DistanceOf<T>(hn::Load(Tag<K>(), best_.orders + i), traits_.largest_first),
-                Tag<T>(), nearest_.distances + i);
-    }
-    std::transform(best_.indices, best_.indices + lists * k_, nearest_.indices,
-                   [base = base_](K index) { return base + index; });
+    InParts(lists * k_, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; i += kLanes<T>) {
+        hn::Store(DistanceOf<T>(hn::Load(Tag<K>(), best_.orders + i), traits_.largest_first),
+                  Tag<T>(), nearest_.distances + i);
+      }
+      std::transform(best_.indices + begin, best_.indices + end, nearest_.indices + begin,
+                     [base = base_](K index) { return base + index; });
+    });
     for (int list = 0; list < lists; ++list) {
       if (LastOf(list) == kLastKey<T>) Complete(list);
     }
@@ -244,6 +248,34 @@ class Shortlists {
     const auto [ties, farther] = Admit(list, count);
     in_vain_ += farther;
     return ties;
+  }
+
+  // Lists of one neighbour mostly have a rival or two at the most, which are measured together.
+  void MeasureFewRivals(int lists) {
+    int64_t owners[kMostBundle];
+    int count = 0;
+    const auto measure = [&] {
+      kernels_.Measure(origin_.From(first_, 0), {owners, rows_, count}, measured_);
+      for (int n = 0; n < count; ++n) {
+        K& order = best_.orders[owners[n]];
+        K& index = best_.indices[owners[n]];
+        const std::pair rival(OrderOf(measured_[n], traits_.largest_first),
+                              static_cast<K>(rows_[n]));
+        if (rival.first < NanOrder() && (order == kLastKey<T> || rival < std::pair(order, index)))
+          std::tie(order, index) = rival;
+      }
+      count = 0;
+    };
+    for (int list = 0; list < lists; ++list) {
+      if (states_[list].waiting == 0 || states_[list].waiting > kSpareCandidates) continue;
+      for (int64_t n = 0, end = std::exchange(states_[list].waiting, 0); n < end; ++n) {
+        owners[count] = list;
+        rows_[count] = indices_[list * capacity_ + n];
+        count += keys_[list * capacity_ + n] < cutoffs_[list];
+      }
+      if (count > kMostBundle - kSpareCandidates) measure();
+    }
+    measure();
   }
 
   void DropRuledOut(int list) {

@@ -29,11 +29,17 @@ inline constexpr int kRowsPerTieForGrid = 4;
 // Looking for equal rows takes as long as measuring so many pairs for each.
 inline constexpr int kTiesPerRowForRepeats = 2;
 // So many different rows are watched for repeats at a time.
-inline constexpr int kWatchedRows = 4096;
+inline constexpr int kWatchedRows = 1024;
 // Up to this depth, measuring the rivals of a point of y beats keeping a whole block's keys.
 inline constexpr int kMostUnkeptDepth = 7;
 // A block's shortlists hold about this many neighbours, in 2 MB.
 inline constexpr int64_t kNeighboursPerBlock = 50000;
+// Beside rows of under so many columns the lists are most of a worker's memory, and fewer are kept.
+inline constexpr int kShortRowDepth = 32;
+inline constexpr int kMostListsOfShortRows = 80 * kStripRows;
+// Up to so many candidates, finding a query's one nearest among the lanes costs more than giving
+// each query a lane.
+inline constexpr int kMostSwappedCandidates = 256;
 // A search is split along y only while each part has this many candidates for each neighbour.
 inline constexpr int64_t kCandidatesPerNeighbour = 16;
 // A Chamfer task keeps the shortlists of so many rows of y, in 1 MB.
