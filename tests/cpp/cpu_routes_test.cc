@@ -267,14 +267,13 @@ TEST_P(CpuRoutes, SearchesInEachForm) {
   });
 }
 
-TEST_P(CpuRoutes, ScreensRefuseWhatTheyCannotTellApart) {
+// Codes give way only once they have failed, which CpuScreens tests.
+TEST_P(CpuRoutes, ProductsRefuseWhatTheyCannotTellApart) {
   const Cloud three_points = {.scale = 1000, .clusters = 3};
-  for (const std::string& way : {std::string("product"), BestScreen()}) {
-    const ForcedWays forced(way);
-    const ExpectedWays ways("refused, direct, no " + way);
-    ExpectTrueNeighbours(Points<float>(13, 40, 1, three_points),
-                         Points<float>(90, 40, 2, three_points), 3, kEuclidean);
-  }
+  const ForcedWays forced("product");
+  const ExpectedWays ways("refused, direct, no product");
+  ExpectTrueNeighbours(Points<float>(13, 40, 1, three_points),
+                       Points<float>(90, 40, 2, three_points), 3, kEuclidean);
 }
 
 TEST_P(CpuRoutes, SearchesAtTypicalSizes) {
@@ -289,7 +288,7 @@ TEST_P(CpuRoutes, SearchesAtTypicalSizes) {
   expect(0.F, "swapped", 1000, 3, 8, 1, kEuclidean);
   for (const calipers_metric metric : kMultiplying) {
     expect(0.F, BestScreen() + ", no refused", 130, 500, 64, 5, metric);
-    expect(0.0, "product, no refused", 130, 500, 64, 5, metric);
+    expect(0.0, BestScreen() + ", no refused", 130, 500, 64, 5, metric);
   }
   const ExpectedWays ways("copied");
   const auto x = Points<float>(200, 16, 1);

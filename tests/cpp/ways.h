@@ -21,7 +21,12 @@ inline bool HasIntegerForm() {
 }
 
 // The fastest way that a Euclidean search has on this processor.
-inline std::string BestScreen() { return HasIntegerForm() ? "integer" : "product"; }
+inline std::string BestScreen() {
+#if defined(__x86_64__) || defined(__ARM_FEATURE_DOTPROD)
+  if (HasIntegerForm()) return "integer";
+#endif
+  return "product";
+}
 
 inline int64_t PairsThatWent(std::string_view way) {
   for (int32_t index = 0; const char* name = calipers_way_name(index); ++index) {

@@ -26,13 +26,16 @@ struct RowFacts {
 // on, and then its RowFacts. Words are typed as floats, which is what CopyBlock moves.
 struct CodeLayout {
   static constexpr int kGroupRows = 16;
+  static constexpr int kFacts = 3;
   static constexpr int kRaise = 128;
 
   explicit CodeLayout(int64_t depth = 0) : words(static_cast<int>(CeilDiv(depth, 4))) {}
 
-  int64_t SizeOfRows(int64_t rows) const { return RoundUp(rows, kCodedPanelRows) * (words + 3); }
+  int64_t SizeOfRows(int64_t rows) const {
+    return RoundUp(rows, kCodedPanelRows) * (words + kFacts);
+  }
   int64_t PlaceOf(int64_t row) const {
-    return (row & -kGroupRows) * (words + 3) + (row & (kGroupRows - 1));
+    return (row & -kGroupRows) * (words + kFacts) + (row & (kGroupRows - 1));
   }
   // They reach from the row at this place to the end of its group.
   RowFacts FactsAt(float* place) const {

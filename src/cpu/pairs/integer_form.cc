@@ -79,8 +79,11 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
   T* const values = strip.values;
   const int64_t stride = strip.stride;
   constexpr int kGroupRows = CodeLayout::kGroupRows;
+  constexpr int kGroups = CeilDiv(kPanelWidth<float>, kGroupRows);
+  const bool brings_codes = strip.row == 0;
   const Tag<float> d;
-  const int64_t ahead = std::max<int64_t>(layout.SizeOfRows(1), kPrefetchBytes / sizeof(float));
+  const int64_t ahead =
+      std::max<int64_t>(layout.PlaceOf(kGroups * kGroupRows), kPrefetchBytes / sizeof(float));
   for (int j = 0; j < y_rows; j += kPanelWidth<float>) {
     float* const panel = groups + layout.PlaceOf(j);
     const auto place_of = [&](int v) { return panel + layout.PlaceOf(v * kWidth); };
@@ -89,15 +92,20 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
     for (int t = 0; t < kRows * kPanelVectors; ++t)
       tile[t / kPanelVectors][t % kPanelVectors] =
           hn::Set(Tag<int32_t>(), x.starts[t / kPanelVectors]);
+    // A block's first strip brings its codes from memory, which serves them fastest in their order.
+    const auto prefetch = [&](int64_t word) __attribute__((always_inline)) {
+      if (!brings_codes) return;
+#pragma GCC unroll 4
+      for (int g = 0; g < kGroups; ++g)
+        __builtin_prefetch(panel + ahead + (word * kGroups + g) * kGroupRows);
+    };
     int64_t word = 0;
     do {
+      prefetch(word);
       V y[kPanelVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) {
         y[v] = hn::LoadU(d, place_of(v) + word * kGroupRows);
-        // A full strip takes long enough over each word for the hardware to keep up.
-        if (kRows < kStripRows && v * kWidth % kGroupRows == 0)
-          __builtin_prefetch(place_of(v) + word * kGroupRows + ahead);
       }
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
@@ -106,6 +114,7 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
         for (int v = 0; v < kPanelVectors; ++v) tile[i][v] = AddProducts(tile[i][v], own, y[v]);
       }
     } while (++word < layout.words);
+    for (int fact = 0; fact < CodeLayout::kFacts; ++fact) prefetch(word + fact);
     V steps[kPanelVectors], shared[kPanelVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kPanelVectors; ++v) {

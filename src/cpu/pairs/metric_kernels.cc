@@ -173,6 +173,10 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
       }
       ForEachTrue(d, doubts, [&](int lane) {
         const RowPair<T> pair = first.From(part.x ? part.x[lane] : 0, part.y[lane]);
+        // Every pair is measured this way, and the next one's row can arrive meanwhile.
+        if (kTraits.normalises && n + lane + 1 < list.count)
+          PrefetchBlock(first.y.From(list.y[n + lane + 1]), 1,
+                        std::min<int64_t>(first.depth, kPrefetchBytes / sizeof(T)));
         T& distance = distances[n + lane];
         if (!kTraits.normalises && distance == 0 && SameBlock(pair.x, pair.y, 1, pair.depth))
           return;

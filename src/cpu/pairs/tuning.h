@@ -121,9 +121,13 @@ inline constexpr int kMinMirrorWork = 16;
 // Centring and norms repay themselves from here on.
 inline constexpr int kMinProductDepth = 64;
 inline constexpr int kMinProductRows = 128;
-// Coding rows as integers does from this depth, and costs as much as it saves on this many pairs.
+// Coding rows as integers does from this depth, or from the next if the rows of y search, as a
+// block's keys must then be kept. A row costs as much as is saved on so many pairs and so many more
+// terms.
 inline constexpr int kMinIntegerDepth = 5;
-inline constexpr double kPairsPerCodedRow = 24;
+inline constexpr int kMinIntegerDepthIfYSearches = 12;
+inline constexpr double kPairsPerCodedRow = 10;
+inline constexpr double kTermsPerCodedRow = 200;
 inline constexpr double kPairsPerCentre = 8000;
 // Against floats, codes save so many cycles on a vector of terms, and on reading a value of y.
 inline constexpr double kCyclesSavedPerStep = 0.4;

@@ -39,12 +39,16 @@ Form ChooseFloatForm(const Pairs& pairs, bool may_expand_squares) {
 }
 
 template <class T>
-Form ChooseSearchForm(const Pairs& pairs, int64_t k, bool reads_codes) {
+Form ChooseSearchForm(const Pairs& pairs, int64_t k, bool y_searches, bool reads_codes) {
   if (reads_codes) return Form::kInteger;
   const auto m = static_cast<double>(pairs.x.rows), n = static_cast<double>(pairs.y.rows);
-  const bool integers_pay = IntegersBeatFloats() && pairs.depth >= kMinIntegerDepth &&
-                            m * n >= kPairsPerCodedRow * (m + n) + kPairsPerCentre &&
-                            k * kCandidatesPerNeighbour <= pairs.y.rows;
+  const bool integers_pay =
+      IntegersBeatFloats() &&
+      pairs.depth >= (y_searches ? kMinIntegerDepthIfYSearches : kMinIntegerDepth) &&
+      m * n >=
+          (kPairsPerCodedRow + kTermsPerCodedRow / static_cast<double>(pairs.depth)) * (m + n) +
+              kPairsPerCentre &&
+      k * kCandidatesPerNeighbour <= pairs.y.rows;
   if (AllowsCodes(pairs) && IntegersRun() && Takes(Way::kInteger, integers_pay))
     return Form::kInteger;
   return ChooseFloatForm<T>(pairs, true);
@@ -70,7 +74,7 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
       WorkersFor(context, WorkOf(pairs), context.threads) == 1 ? 1 : BlocksFor(context);
   Tiling& tiling = route.tiling;
   route.reads_codes = ReadsCodes(given);
-  const Form form = ChooseSearchForm<T>(pairs, k, route.reads_codes);
+  const Form form = ChooseSearchForm<T>(pairs, k, y_searches, route.reads_codes);
   const bool keeps_keys = y_searches && (form >= Form::kProduct || pairs.depth > kMostUnkeptDepth);
   route.finer = ChooseFloatForm<T>(pairs, false);
   tiling = ChooseTiling<T>(pairs, form, keeps_keys, wanted);
@@ -109,7 +113,8 @@ SearchRoute ChooseRadiusRoute(const Context& context, const NeighbourJob& job) {
   route.copies_y = HasScatteredY(pairs) && Takes(Way::kCopied, pairs.x.rows > kStripRows);
   route.reads_codes = ReadsCodes(job);
   route.finer = ChooseFloatForm<T>(pairs, false);
-  route.tiling = ChooseTiling<T>(pairs, ChooseSearchForm<T>(pairs, 1, route.reads_codes), false, 1);
+  route.tiling =
+      ChooseTiling<T>(pairs, ChooseSearchForm<T>(pairs, 1, false, route.reads_codes), false, 1);
   // Only x is split among the threads, as a list must be sorted as a whole.
   const int64_t shares =
       CeilDiv(WorkersFor(context, WorkOf(pairs), context.threads), pairs.batches());

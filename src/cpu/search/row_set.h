@@ -45,7 +45,7 @@ class RowSet {
 
   bool Has(int row) const { return (words_[row / kStretchRows] >> row % kStretchRows & 1) != 0; }
 
-  // The row may lie outside.
+  // In these two the row may lie outside.
   void Remove(int64_t row) {
     if (row >= 0 && row < rows_) words_[row / kStretchRows] &= ~(uint64_t{1} << row % kStretchRows);
   }
