@@ -80,7 +80,7 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
   const int64_t stride = strip.stride;
   constexpr int kGroupRows = CodeLayout::kGroupRows;
   constexpr int kGroups = CeilDiv(kPanelWidth<float>, kGroupRows);
-  const bool brings_codes = strip.row == 0;
+
   const Tag<float> d;
   const int64_t ahead =
       std::max<int64_t>(layout.PlaceOf(kGroups * kGroupRows), kPrefetchBytes / sizeof(float));
@@ -92,9 +92,10 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
     for (int t = 0; t < kRows * kPanelVectors; ++t)
       tile[t / kPanelVectors][t % kPanelVectors] =
           hn::Set(Tag<int32_t>(), x.starts[t / kPanelVectors]);
-    // A block's first strip brings its codes from memory, which serves them fastest in their order.
+    // Few rows wait for memory, which serves codes fastest in their order. A full strip takes long
+    // enough over each word for the hardware to keep up.
     const auto prefetch = [&](int64_t word) __attribute__((always_inline)) {
-      if (!brings_codes) return;
+      if constexpr (kRows == kStripRows) return;
 #pragma GCC unroll 4
       for (int g = 0; g < kGroups; ++g)
         __builtin_prefetch(panel + ahead + (word * kGroups + g) * kGroupRows);
