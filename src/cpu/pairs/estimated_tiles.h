@@ -67,8 +67,6 @@ class EstimatedTiles final : SumsTaker<T> {
   Matrix kept() const { return loop_.sums(); }
 
  private:
-  // Beyond this a power that leaves the range may have either sign, and sums say nothing.
-  static constexpr double kMostScreenedP = 8192;
   // Beyond this a sum of norms might overflow.
   static constexpr T kLargestNorm = std::numeric_limits<T>::max() / 8;
 

@@ -23,6 +23,8 @@ inline constexpr double kRootedGuard = 0.25;
 inline constexpr double kSquaredGuard = 0.5;
 inline constexpr int kMaxProductDepthFloat64 = 16384;  // Its norms have no wider type.
 inline constexpr int kMaxIntegerDepth = 16384;         // No sum of products of codes overflows.
+// Beyond this a power that leaves the range may have either sign, so that sums rule nothing out.
+inline constexpr double kMostScreenedP = 8192;
 
 // ---- Set by the registers ----
 

@@ -103,7 +103,8 @@ class Tree {
 // Whether the metric and the shape allow a tree. Below p = 0.5 the tolerance is too wide to prune
 // by.
 inline bool AllowsTree(const Pairs& pairs) {
-  return pairs.traits.norm_degree > 0 && pairs.p >= 0.5 && pairs.depth > 0 &&
+  return pairs.traits.norm_degree > 0 && pairs.p >= 0.5 &&
+         (!pairs.traits.additive || pairs.p <= kMostScreenedP) && pairs.depth > 0 &&
          pairs.depth <= kMostTreeDepth && std::max(pairs.x.rows, pairs.y.rows) <= kMostTreePoints;
 }
 
