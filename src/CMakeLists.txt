@@ -70,6 +70,7 @@ set(kernel_sources
     cpu/pairs/tile_loop.cc
     cpu/search/farthest_points.cc
     cpu/search/index.cc
+    cpu/search/lanes/nearest.cc
     cpu/search/neighbours.cc
     cpu/search/radius.cc
     cpu/search/tree/builder.cc)

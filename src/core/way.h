@@ -18,6 +18,7 @@ enum class Way : uint8_t {
   kProduct,
   kInteger,
   kBatchLanes,
+  kQueryLanes,
   kTree,
   kPackets,
   kIndex,
@@ -38,7 +39,7 @@ enum class Way : uint8_t {
 };
 
 inline constexpr std::array kWayNames = {
-    "single pairs", "direct",   "shallow",         "product",      "integer",    "batch lanes",
+    "single pairs", "direct",   "shallow",         "product",      "integer",    "batch lanes", "query lanes",
     "tree",         "packets",  "index",           "column lanes", "pair lanes", "chosen pairs",
     "swapped",      "mirrored", "copied",          "merged",       "refused",    "known",
     "repaired",     "rescaled", "nearly parallel", "masked"};

@@ -324,7 +324,7 @@ struct InnerProduct : SumOfTerms<InnerProduct> {
 
 // The sum of |x - y| / (|x| + |y|), where 0 / 0 counts 0.
 struct Canberra : SumOfTerms<Canberra> {
-  static constexpr Traits kTraits = {.positive_terms = true};
+  static constexpr Traits kTraits = {.nan_at_infinity = true, .positive_terms = true};
 
   // A column's coordinates, halved if |x| + |y| would overflow. That changes no term.
   template <class V>

@@ -36,6 +36,7 @@ class Driver {
       : context_(context), data_(data), arena_(workspace) {}
 
   bool only_counts() const { return only_counts_; }
+  int64_t threads() const { return context_.threads; }
   Pointers& data() { return data_; }
   int64_t peak_bytes() const { return std::max(peak_bytes_, arena_.used()); }
 

@@ -33,9 +33,7 @@ class KernelsOfTerms : public MetricKernels<T> {
                 int64_t sums_stride) const override {
     int j = 0;
     if constexpr (Terms::kTraits.cost == 1) {
-      const bool plain =
-          first.x.template Holds<T>() && first.y.template Holds<T>() && !first.scales;
-      if (plain && first.depth <= kShortPairDepth && !SumsInOrder<Terms>(first.depth)) {
+      if (HasShortRows(first)) {
         const Terms terms = terms_;
         const Rows<T> x = {first.x.template As<T>(), first.x.row_stride};
         const Rows<T> y = {first.y.template As<T>(), first.y.row_stride};
@@ -109,6 +107,25 @@ class KernelsOfTerms : public MetricKernels<T> {
  protected:
   static constexpr bool kIsNorm = Terms::kTraits.norm_degree > 0;
 
+  static bool HasShortRows(const RowPair<T>& first) {
+    return first.x.template Holds<T>() && first.y.template Holds<T>() && !first.scales &&
+           first.depth > 0 && first.depth <= kShortPairDepth && !SumsInOrder<Terms>(first.depth);
+  }
+
+  // The list is at most a vector long.
+  HWY_NOINLINE Vec<T> SumListedPairs(const RowPair<T>& first, PairList list) const {
+    if constexpr (Terms::kTraits.cost == 1) {
+      if (4 * list.count > kLanes<T> && HasShortRows(first)) {
+        return SumShortPairs(Terms(terms_), Rows<T>{first.x.template As<T>(), first.x.row_stride},
+                             Rows<T>{first.y.template As<T>(), first.y.row_stride}, list,
+                             static_cast<int>(first.depth));
+      }
+    }
+    Vec<T> sums;
+    SumPairVectors(terms_, first, 1, list, &sums);
+    return sums;
+  }
+
   Terms terms_;
 };
 
@@ -166,8 +183,7 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
       if (unreported > kWorkPerReport) Worked(std::exchange(unreported, 0));
       auto doubts = hn::FirstN(d, part.count);
       if constexpr (!kTraits.normalises) {
-        Vec<T> sums;
-        SumPairVectors(this->terms_, first, 1, part, &sums);
+        const Vec<T> sums = this->SumListedPairs(first, part);
         hn::StoreN(metric_.Finish(sums), d, distances + n, part.count);
         doubts = Doubtful(sums, hn::Set(d, least_sum_), part.count);
       }

@@ -83,6 +83,8 @@ inline constexpr int kPairsPerReport = 4096;
 inline constexpr int kWorkPerReport = 8192;
 // Reading a row from memory costs about as much as pairing it with this many others.
 inline constexpr double kPairsPerRead = 8;
+// Some costs are estimated in time.
+inline constexpr double kWorkPerNanosecond = 80;
 // A thread must get about 5 us of work to repay waking it.
 inline constexpr double kWorkPerThread = 400e3;
 // Blocks are split for more threads only while they keep this much.

@@ -20,7 +20,7 @@ class FarthestPoints {
     const Pairs& pairs = job_.pairs;
     const Pointers& data = driver.data();
     driver.Once([&] {
-      CheckLengths(data, pairs, job_.lengths, pairs.x);
+      CheckLengths(data, pairs, job_.lengths, pairs.x, "lengths");
       for (int64_t batch = 0; batch < pairs.batches(); ++batch) {
         const int64_t length = LengthAt(data, batch);
         Require(job_.start < length || length == 0, Status::kBadValue, "start is ", job_.start,

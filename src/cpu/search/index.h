@@ -22,8 +22,8 @@ inline std::byte* BodyOfIndex(void* index) {
 
 // Checks what planning could not see.
 inline void CheckSearch(const Pointers& data, const NeighbourJob& job) {
-  CheckLengths(data, job.pairs, job.x_lengths, job.pairs.x);
-  CheckLengths(data, job.pairs, job.y_lengths, job.pairs.y);
+  CheckLengths(data, job.pairs, job.x_lengths, job.pairs.x, "x_lengths");
+  CheckLengths(data, job.pairs, job.y_lengths, job.pairs.y, "y_lengths");
   Require(!job.index || *static_cast<const IndexHeader*>(data[*job.index]) == HeaderFor(job.pairs),
           Status::kBadValue, "index was not built for these points and this metric");
 }

@@ -13,6 +13,8 @@ class Search {
  public:
   Search(const Context& context, const NeighbourJob& job)
       : route_(ChooseSearchRoute<T>(context, job)),
+        tries_query_lanes_(TriesQueryLanes<T>(context, job, route_)),
+        given_(job),
         job_(job),
         kernels_(MetricKernels<T>::Make(job.pairs)) {
     if (route_.copies_y) copy_.emplace(job_.pairs);
@@ -20,7 +22,8 @@ class Search {
   }
 
   void Run(Driver& driver) const {
-    driver.Once([&] { CheckSearch(driver.data(), job_); });
+    driver.Once([&] { CheckSearch(driver.data(), given_); });
+    if (tries_query_lanes_ && RunInQueryLanes(driver)) return;
     if (route_.tree) return SearchNearestInTree(driver, job_, *route_.tree, *kernels_);
     if (copy_) copy_->Run(driver);
     if (route_.swaps) driver.Count(Way::kSwapped, job_.pairs.count());
@@ -28,8 +31,16 @@ class Search {
   }
 
  private:
+  bool RunInQueryLanes(Driver& driver) const {
+    const bool found = SearchInQueryLanes(driver, given_, *kernels_);
+    if (!given_.of_y || !(found || driver.only_counts())) return found;
+    return SearchInQueryLanes(driver, given_.Swapped(), *kernels_);
+  }
+
   SearchRoute route_;
-  NeighbourJob job_;
+  bool tries_query_lanes_;
+  NeighbourJob given_;
+  NeighbourJob job_;  // This is as the route sees it.
   std::unique_ptr<const MetricKernels<T>> kernels_;
   std::optional<PlainCopy> copy_;
 };

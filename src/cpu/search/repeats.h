@@ -41,14 +41,7 @@ class Repeats {
     return true;
   }
 
- private:
-  // A slot goes to another row once that has met more strangers than equals.
-  struct Watched {
-    int64_t row;
-    uint32_t hash;
-    int32_t copies, lead;
-  };
-
+  // Looks in any case, and returns how many rows it removed.
   HWY_NOINLINE int64_t RemoveRepeats(RowSet& rows, int64_t first) {
     if (!std::exchange(started_, true)) std::fill_n(watched_, slots_, Watched{});
     int64_t removed = 0;
@@ -68,6 +61,14 @@ class Repeats {
     }
     return removed;
   }
+
+ private:
+  // A slot goes to another row once that has met more strangers than equals.
+  struct Watched {
+    int64_t row;
+    uint32_t hash;
+    int32_t copies, lead;
+  };
 
   Key<T> HashOf(const Matrix& row) const {
     const Tag<Key<T>> d;

@@ -6,6 +6,7 @@
 #include "cpu/pairs/plain_copy.h"
 #include "cpu/pairs/tiling.h"
 #include "cpu/search/index_codes.h"
+#include "cpu/search/lanes/nearest.h"
 #include "cpu/search/tree/cost.h"
 #include "cpu/search/tuning.h"
 
@@ -102,6 +103,24 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
   route.x_span = std::min(CeilDiv(x_pieces, x_parts), kMostCandidates / tiling.x_rows);
   route.y_span = std::min(CeilDiv(y_pieces, y_parts), kMostCandidates / tiling.y_rows);
   return route;
+}
+
+// Whether to try queries in the lanes first. The route then runs only if they refuse the data.
+template <class T>
+bool TriesQueryLanes(const Context& context, const NeighbourJob& job, const SearchRoute& route) {
+  if (!AllowsQueryLanes(job)) return false;
+  const auto batches = static_cast<double>(job.pairs.batches());
+  const double otherwise =
+      batches * (route.tree ? route.tree->nanoseconds : NanosecondsOfScan<T>(job, 1));
+  const int workers = WorkersFor(context, otherwise * kWorkPerNanosecond, context.threads);
+  const auto in_lanes = [&](const Pairs& pairs) {
+    // Few queries leave some workers idle, which another route would have used.
+    const LaneShares shares(pairs, workers);
+    return shares.nanoseconds *
+           std::max(1.0, workers / (batches * static_cast<double>(shares.x.per_batch())));
+  };
+  const double both = in_lanes(job.pairs) + (job.of_y ? in_lanes(job.pairs.Swapped()) : 0);
+  return Takes(Way::kQueryLanes, IntegersBeatFloats() && both < otherwise);
 }
 
 template <class T>

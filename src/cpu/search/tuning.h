@@ -45,6 +45,14 @@ inline constexpr int64_t kCandidatesPerNeighbour = 16;
 // A Chamfer task keeps the shortlists of so many rows of y, in 1 MB.
 inline constexpr int64_t kMostListsOfY = 4096;
 
+// Queries get a lane each up to this depth, past which 8-bit codes are faster. A task has so many of
+// them, and meets the points in spans whose codes and least keys fit L2.
+inline constexpr int kMostLaneDepth = 32;
+inline constexpr int64_t kMostLaneQueries = 8192;
+inline constexpr int64_t kLaneSpanRows = 8192;
+// It takes this long there to find and measure a leader's rival.
+inline constexpr double kNanosecondsPerRival = 6;
+
 // A radius search sorts about this many hits at a time.
 inline constexpr int64_t kLoggedHits = 1 << 17;
 // So many queries show how many hits the others will have.

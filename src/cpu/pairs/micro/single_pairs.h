@@ -260,6 +260,25 @@ HWY_INLINE Vec<T> SumShortPairs(const Metric& metric, const T* x, Rows<T> y, int
                        MergeSums<Metric::kTraits.additive, Vec<T>>);
 }
 
+// The same for a list of at most a vector's worth of pairs.
+template <class T, class Metric>
+HWY_INLINE Vec<T> SumShortPairs(const Metric& metric, Rows<T> x, Rows<T> y, PairList list,
+                                int depth) {
+  const Tag<T> d;
+  const int whole = (depth - 1) & -kLanes<T>;
+  const auto sum_of = [&](int n) __attribute__((always_inline)) {
+    const int64_t pair = std::min<int64_t>(n, list.count - 1);
+    const T* const own = list.x ? x[list.x[pair]] : x.data;
+    const T* const other = y[list.y[pair]];
+    Vec<T> sum = hn::Zero(d);
+    for (int k = 0; k < whole; k += kLanes<T>)
+      sum = metric.Step(sum, hn::LoadU(d, own + k), hn::LoadU(d, other + k));
+    return metric.Step(sum, hn::LoadN(d, own + whole, depth - whole),
+                       hn::LoadN(d, other + whole, depth - whole));
+  };
+  return ReduceEach<T>(sum_of, MergeSums<Metric::kTraits.additive, Vec<T>>);
+}
+
 template <class T, class Metric>
 T SumPair(const Metric& metric, const RowPair<T>& pair) {
   Vec<T> sum;

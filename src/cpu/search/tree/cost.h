@@ -18,6 +18,7 @@ struct TreeWalk {
 
 struct TreeRoute {
   TreeWalk of_x{}, of_y{};
+  double nanoseconds = 0;  // This is for one batch.
 };
 
 // An index cannot know its queries, so it holds a tree wherever there are enough points to prune.
@@ -79,14 +80,19 @@ inline bool TreesOutgrowPoints(const NeighbourJob& job) {
   return copied > static_cast<double>(std::max(held, kMostRepeatedTreePoints));
 }
 
-// Each query is expected to keep k neighbours.
+// In these two, each query is expected to keep k neighbours.
+template <class T>
+double NanosecondsOfScan(const NeighbourJob& job, int64_t k) {
+  return SearchCosts<T>(job.pairs, k).Scan() * (job.of_y ? kChamferScans : 1);
+}
+
 template <class T>
 std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job, int64_t k) {
   const Pairs& pairs = job.pairs;
   if (job.index ? !IndexHoldsTree(pairs) : !AllowsTree(pairs) || TreesOutgrowPoints(job)) return {};
   const SearchCosts<T> costs(pairs, k);
   const auto batches = static_cast<double>(pairs.batches());
-  const double scan = costs.Scan() * (job.of_y ? kChamferScans : 1);
+  const double scan = NanosecondsOfScan<T>(job, k);
   // The rest of the estimate would take a small call a noticeable time.
   if (!Takes(Way::kTree, scan > kNanosecondsPerTree)) return {};
 
@@ -98,9 +104,9 @@ std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job, int64_t k) {
   if (job.of_y) route.of_y = SearchCosts<T>(pairs.Swapped(), k).Walk();
   const double walks = route.of_x.work_of_query * static_cast<double>(pairs.x.rows) +
                        route.of_y.work_of_query * static_cast<double>(pairs.y.rows);
-  const double tree = kNanosecondsPerTree + build(pairs.x, job.x_lengths) +
+  route.nanoseconds = kNanosecondsPerTree + build(pairs.x, job.x_lengths) +
                       (job.index ? 0 : build(pairs.y, job.y_lengths)) + walks / kWorkPerNanosecond;
-  return Takes(Way::kTree, tree < scan) ? std::optional(route) : std::nullopt;
+  return Takes(Way::kTree, route.nanoseconds < scan) ? std::optional(route) : std::nullopt;
 }
 
 // The first picks visit most of the tree, and the more of them the more columns there are.

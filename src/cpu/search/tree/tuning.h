@@ -25,7 +25,6 @@ inline constexpr int kMostLevels = kFreeLevels + 30;
 // A smaller part of a build is not worth handing to another thread.
 inline constexpr int kLeastSharedPart = 4096;
 
-inline constexpr double kWorkPerNanosecond = 80;
 inline constexpr double kWorkPerTreePoint = 1000;
 // It takes this long to start a search in a tree, however small.
 inline constexpr double kNanosecondsPerTree = 300;
