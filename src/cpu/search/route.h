@@ -83,17 +83,25 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
       std::min<int64_t>(tiling.x_rows, RoundUp(CeilDiv(kNeighboursPerBlock, k), kStripRows));
   if (k > 1 && pairs.depth < kShortRowDepth)
     tiling.x_rows = std::min(tiling.x_rows, kMostListsOfShortRows);
-  if (wanted > 1 && batches == 1 && CeilDiv(m, tiling.x_rows) > context.threads) {
-    const int64_t shares = RoundUp(CeilDiv(m, tiling.x_rows), context.threads);
-    tiling.x_rows = std::min<int64_t>(tiling.x_rows, RoundUp(CeilDiv(m, shares), kStripRows));
-  }
+  // Each piece of x packs y again, and each part of y fills the lists again and has them merged.
+  // Pieces and parts in the ratio of those two costs waste the least.
+  const double listing = static_cast<double>(m) *
+ static_cast<double>(kMeasuresPerNeighbour * k + kSpareCandidates) *
+                         (CyclesOfSinglePair<T>(pairs) + kCyclesPerListing);
+  const double packing = static_cast<double>(n) * static_cast<double>(pairs.depth + kLanes<T>) * kCyclesPerPackedValue;
+  const int64_t workers = wanted == 1 ? 1 : CeilDiv(context.threads, batches);
+  const int64_t least_pieces = std::lround(
+      std::min<double>(std::sqrt(static_cast<double>(workers) * listing / packing), workers));
+  int64_t shares = std::max(CeilDiv(m, tiling.x_rows), y_searches ? 1 : least_pieces);
+  if (shares > workers) shares = RoundUp(shares, workers);
+  tiling.x_rows = std::min<int64_t>(tiling.x_rows, RoundUp(CeilDiv(m, shares), kStripRows));
   const int64_t x_pieces = CeilDiv(m, tiling.x_rows), y_pieces = CeilDiv(n, tiling.y_rows);
 
-  // Splitting y feeds more threads, at the price of merging the lists of its parts.
+  // Where lists are cheap, more parts than workers even out their loads.
+  const int64_t tasks = listing * kBlocksPerThread < packing ? CeilDiv(wanted, batches) : workers;
   const int64_t useful_parts =
-      std::min(CeilDiv(wanted, batches * x_pieces), CeilDiv(n, kCandidatesPerNeighbour * k));
-  const bool splits =
-      Takes(Way::kMerged, useful_parts > 1 && batches * x_pieces < 2 * int64_t{context.threads});
+      std::min(CeilDiv(tasks, x_pieces), CeilDiv(n, kCandidatesPerNeighbour * k));
+  const bool splits = Takes(Way::kMerged, useful_parts > 1 && x_pieces < 2 * workers);
   int64_t y_parts = splits ? std::min(std::max<int64_t>(useful_parts, 2), y_pieces) : 1;
   int64_t x_parts = x_pieces;
   if (y_searches) {

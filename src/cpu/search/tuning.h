@@ -20,6 +20,9 @@ inline constexpr double kCyclesPerWaitingCandidate = 8;
 inline constexpr int kLeastWaitingPerNeighbour = 3;
 inline constexpr int kMostWaitingPerNeighbour = 16;
 inline constexpr int kSpareCandidates = 8;
+// A list measures about so many candidates for each neighbour, and lists and ranks each in this time.
+inline constexpr int kMeasuresPerNeighbour = 4;
+inline constexpr double kCyclesPerListing = 60;
 // Distances crowd together as rows grow, so a list has room for one more candidate a neighbour for
 // so many columns, up to a limit.
 inline constexpr int kColumnsPerRival = 64;
