@@ -73,6 +73,8 @@ struct Traits {
   // The sum is |x - y|^2, or it is x . y. The product and integer forms need one of the two.
   bool sums_squares = false;
   bool sums_products = false;
+  // It is that of |x - y| over the columns, which the integer form can bound too.
+  bool sums_gaps = false;
 
   // Where coordinates are multiples of a power of two g, a term is an exact multiple of g^p, and a
   // larger sum never finishes nearer. A search can then tell a tie from a near miss by its key.

@@ -39,10 +39,10 @@ enum class Way : uint8_t {
 };
 
 inline constexpr std::array kWayNames = {
-    "single pairs", "direct",   "shallow",         "product",      "integer",    "batch lanes", "query lanes",
-    "tree",         "packets",  "index",           "column lanes", "pair lanes", "chosen pairs",
-    "swapped",      "mirrored", "copied",          "merged",       "refused",    "known",
-    "repaired",     "rescaled", "nearly parallel", "masked"};
+    "single pairs", "direct",   "shallow",  "product",         "integer",      "batch lanes",
+    "query lanes",  "tree",     "packets",  "index",           "column lanes", "pair lanes",
+    "chosen pairs", "swapped",  "mirrored", "copied",          "merged",       "refused",
+    "known",        "repaired", "rescaled", "nearly parallel", "masked"};
 static_assert(kWayNames.size() == static_cast<size_t>(Way::kMasked) + 1);
 
 // The number of pairs for each way.

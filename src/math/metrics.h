@@ -100,6 +100,7 @@ struct Manhattan : OfDifferences<Manhattan> {
                                      .positive_terms = true,
                                      .of_differences = true,
                                      .norm_degree = 1,
+                                     .sums_gaps = true,
                                      .exact_on_grids = true,
                                      .slope_has_reference = false};
 

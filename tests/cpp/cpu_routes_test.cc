@@ -284,8 +284,12 @@ TEST_P(CpuRoutes, SearchesAtTypicalSizes) {
   };
   Check(calipers_set_num_threads(2));
   expect(0.F, "single pairs, merged", 1, 5000, 64, 5, kEuclidean);
-  expect(0.F, "direct", 200, 500, 16, 5, Minkowski(1));
-  expect(0.F, "swapped", 1000, 3, 8, 1, kEuclidean);
+  expect(0.F, "direct", 200, 500, 16, 5, Minkowski(3));
+  if (BestScreen() == "integer") {
+    expect(0.F, "integer, no refused", 200, 500, 16, 5, Minkowski(1));
+    expect(0.F, "query lanes, no refused", 2000, 1000, 6, 1, kEuclidean);
+  }
+  expect(0.F, "swapped", 1000, 3, 8, 1, Minkowski(3));
   for (const calipers_metric metric : kMultiplying) {
     expect(0.F, BestScreen() + ", no refused", 130, 500, 64, 5, metric);
     expect(0.0, BestScreen() + ", no refused", 130, 500, 64, 5, metric);

@@ -156,9 +156,9 @@ Lists Filtered(const Lists& all, size_t most, const Keep& keep) {
 std::vector<std::string> WaysOf(calipers_metric metric) {
   std::vector<std::string> ways = {"single pairs"};
   if (metric.kind != CALIPERS_INNER_PRODUCT) ways.emplace_back("direct");
-  if (metric.p != 2) return ways;
-  ways.emplace_back("product");
-  if (HasIntegerForm()) ways.insert(ways.end(), {"integer", "index"});
+  if (metric.p == 2) ways.emplace_back("product");
+  if (HasIntegerForm() && (metric.p == 2 || metric.p == 1))
+    ways.insert(ways.end(), {"integer", "index"});
   return ways;
 }
 
@@ -258,6 +258,67 @@ void ExpectAllWaysAgreeOnAllData(std::initializer_list<calipers_metric> metrics,
   }
 }
 
+// Returns whether the lanes kept the data.
+template <class T>
+bool ExpectQueryLanesAgree(Data data, calipers_metric metric, int64_t m, int64_t n, int64_t depth,
+                           std::mt19937& random) {
+  SCOPED_TRACE(testing::Message() << "data " << static_cast<int>(data) << ", metric " << metric.kind
+                                  << ", " << m << " x " << n << " x " << depth << " of "
+                                  << sizeof(T) << " bytes");
+  const Array<T> x = Draw<T>(data, m, depth, random), y = Draw<T>(data, n, depth, random);
+  // The last query lies far outside the box of the codes.
+  x[m - 1][0] *= 50;
+  const Array<uint8_t> mask({n}, CALIPERS_BOOL);
+  for (uint8_t& shown : mask.values()) shown = random() % 3 != 0;
+  const Array<int64_t> x_length({}, CALIPERS_INT64), y_length({}, CALIPERS_INT64);
+  x_length.values()[0] = m - static_cast<int64_t>(random() % (m / 2 + 1));
+  y_length.values()[0] = n - static_cast<int64_t>(random() % (n / 2 + 1));
+  const auto search_all = [&](const std::string& way) {
+    const ForcedWays forced(way);
+    calipers_search search = SearchOf(x, y, metric);
+    std::vector<Lists> found = {Knn<T>(search, 1)};
+    search.mask = mask.get();
+    found.push_back(Knn<T>(search, 1));
+    const Outputs<T> of_x(m, 1), of_y(n, 1);
+    Compute(calipers_plan_chamfer, x.get(), y.get(), x_length.get(), y_length.get(), metric,
+            of_x.distances.get(), of_x.indices.get(), of_y.distances.get(), of_y.indices.get());
+    found.insert(found.end(), {of_x.lists(), of_y.lists()});
+    return found;
+  };
+  const int64_t refused = PairsThatWent("refused"), taken = PairsThatWent("query lanes");
+  EXPECT_TRUE(search_all("query lanes") == search_all("single pairs"));
+  return PairsThatWent("refused") == refused && PairsThatWent("query lanes") > taken;
+}
+
+TEST_P(CpuScreens, QueryLanesAgreeOnTheOneNearest) {
+  if (!HasIntegerForm()) GTEST_SKIP() << "this processor has no integer form";
+  std::mt19937 random(
+      5 + (GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0));
+  for (int data = 0; data < kKindsOfData; ++data) {
+    for (const calipers_metric metric : {kEuclidean, kSquaredEuclidean, kCosine}) {
+      for (const int64_t most_depth : {4, 32}) {
+        const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+        Check(calipers_set_num_threads(static_cast<int>(up_to(3))));
+        const auto expect =
+            random() % 3 == 0 ? ExpectQueryLanesAgree<double> : ExpectQueryLanesAgree<float>;
+        expect(static_cast<Data>(data), metric, up_to(150), up_to(400), up_to(most_depth), random);
+      }
+    }
+  }
+}
+
+TEST_P(CpuScreens, QueryLanesRefuseOnlyDataThatTheyCannotResolve) {
+  if (!HasIntegerForm()) GTEST_SKIP() << "this processor has no integer form";
+  std::mt19937 random(6);
+  for (const Data data :
+       {Data::kNormal, Data::kNotFinite, Data::kOrigins, Data::kDuplicates, Data::kWildSizes}) {
+    // So many points take two spans, and as the queries of Chamfer, several tasks.
+    EXPECT_EQ(ExpectQueryLanesAgree<float>(data, kEuclidean, 70, 9000, 7, random),
+              data != Data::kWildSizes)
+        << static_cast<int>(data);
+  }
+}
+
 TEST_P(CpuScreens, AgreeOnMetricsWithCodes) {
   ExpectAllWaysAgreeOnAllData({kEuclidean, kSquaredEuclidean, kCosine, kInnerProduct}, 1);
 }
@@ -270,7 +331,7 @@ TEST_P(CpuScreens, AgreeOnOtherPowers) {
 TEST_P(CpuScreens, AgreeWhereRoundingIsWorst) {
   std::mt19937 random(3);
   for (const Data data : {Data::kHalfSteps, Data::kExtremeCodes}) {
-    for (const calipers_metric metric : {kEuclidean, kInnerProduct}) {
+    for (const calipers_metric metric : {kEuclidean, kInnerProduct, Minkowski(1)}) {
       for (const int64_t depth : {6, 33, 520})
         ExpectAllWaysAgree<float>(data, metric, 24, depth > 100 ? 300 : 1500, depth, random);
     }

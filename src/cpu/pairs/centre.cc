@@ -63,7 +63,7 @@ void Centre<T>::Choose(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
     // Squares scatter the partners, so that sorted rows meet near ones as well as far ones.
     return x.From(std::min(m * ((s * s + s + 1) % kCentreSamples) / kCentreSamples + 1, m - 1));
   };
-  squares_ = norms_ = {};
+  squares_ = norms_ = reaches_ = {};
   for (int64_t k = 0; k < depth_; k += kChunkDepth) {
     const int depth = static_cast<int>(std::min<int64_t>(depth_ - k, kChunkDepth));
     if (depth % kLanes<T> != 0) std::fill_n(samples_, 2 * kCentreSamples * kSampleStride, T{0});
@@ -78,14 +78,16 @@ void Centre<T>::Choose(const Matrix& x, int64_t m, const Matrix& y, int64_t n) {
     }
     for (int s = 0; s < kCentreSamples; ++s) {
       Vec<T> square = hn::Zero(d);
-      Vec<T> norm = square;
+      Vec<T> norm = square, reach = square;
       for (int c = 0; c < depth; c += kLanes<T>) {
         const Vec<T> centre = hn::Load(d, values_ + k + c);
         const Vec<T> a = hn::Load(d, x_samples + s * kSampleStride + c) - centre;
         const Vec<T> b = hn::Load(d, samples_ + s * kSampleStride + c) - centre;
         square = hn::MulAdd(a - b, a - b, square);
         norm += hn::MulAdd(a, a, b * b);
+        reach = hn::MaskedMaxOr(reach, hn::IsFinite(b), reach, hn::Abs(b));
       }
+      reaches_[s] = std::max(reaches_[s], hn::ReduceMax(d, reach));
       squares_[s] += hn::ReduceSum(d, square);
       norms_[s] += hn::ReduceSum(d, norm);
     }
@@ -97,6 +99,14 @@ bool Centre<T>::Separates(T share, T least) const {
   int close = 0;
   for (int s = 0; s < kCentreSamples; ++s) close += !(squares_[s] > share * norms_[s] + least);
   return close * kPairsPerRepair <= kCentreSamples;
+}
+
+template <class T>
+T Centre<T>::Reach() const {
+  auto reaches = reaches_;
+  const auto quartile = reaches.begin() + kCentreSamples * 3 / 4;
+  std::ranges::nth_element(reaches, quartile);
+  return *quartile;
 }
 
 template class Centre<float>;

@@ -21,6 +21,9 @@ class Centre {
   // measured singly.
   bool Separates(T share, T least) const;
 
+  // Most rows of y lie within this of the centre in every column.
+  T Reach() const;
+
   // They are aligned, and padded with zeros to a whole vector.
   const T* values() const { return values_; }
 
@@ -32,6 +35,7 @@ class Centre {
   T* samples_;
   std::array<T, kCentreSamples> squares_{};
   std::array<T, kCentreSamples> norms_{};
+  std::array<T, kCentreSamples> reaches_{};
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -53,6 +53,29 @@ HWY_INLINE void ForEachCentred(const T* row, const T* centre, int64_t depth, con
   }
 }
 
+// Adding this rounds to a whole number, which is left in the low bits.
+HWY_INLINE V Rounder() { return hn::Set(Tag<float>(), 0x1.8p23F); }
+
+HWY_INLINE Vec<int16_t> CodesOf(V first, V second) {
+  const Tag<int16_t> shorts;
+  return EvenLanes(hn::BitCast(shorts, first), hn::BitCast(shorts, second));
+}
+
+template <bool kRaised>
+HWY_INLINE void StoreCodes(Vec<int16_t> codes, int8_t* to) {
+  const hn::Rebind<int8_t, Tag<int16_t>> bytes;
+  const auto narrow = hn::DemoteTo(bytes, codes);
+  hn::StoreU(kRaised ? hn::Xor(narrow, hn::Set(bytes, -CodeLayout::kRaise)) : narrow, bytes, to);
+}
+
+// The next rows arrive while these are coded, two vectors of columns at a time.
+template <class T>
+HWY_INLINE void PrefetchColumns(const Matrix points, int row, int64_t column) {
+  const std::byte* const first = points.Shifted(row * points.row_stride + column).data;
+  for (int64_t at = 0; at < 2 * kWidth * int64_t{sizeof(T)}; at += kCacheLine)
+    __builtin_prefetch(first + at, 0, 2);
+}
+
 template <bool kAdditive, class Lanes>
 HWY_INLINE Lanes CombineEach(const Lanes (&vectors)[kWidth]) {
   return ReduceEach<float>([&](int n) { return vectors[n]; },
@@ -69,32 +92,91 @@ template <class T>
 Coder<T>::Coder(const Pairs& pairs, Arena& arena)
     : depth_(pairs.depth),
       stride_(RoundUp(depth_, 2 * kWidth) / 4),
+      layout_(pairs),
       of_products_(pairs.traits.sums_products),
+      of_gaps_(pairs.traits.sums_gaps),
       packer_(pairs, kWidth, arena),
       fetched_(arena.Take<T>(kWidth * depth_)),
       ungrouped_(arena.Take<float>(kWidth * stride_)) {}
 
 template <class T>
-void Coder<T>::CodeRows(const Matrix& points, int rows, const T* centre, float* codes,
+void Coder<T>::CodeRows(const Matrix& points, int rows, const CodeOrigin<T>& origin, float* codes,
                         const RowFacts& facts, int32_t* sums) const {
-  for (int i = 0; i < rows; i += kWidth) {
-    CodeSome<true>(points.From(i), std::min(rows - i, kWidth), centre, codes + i * stride_,
-                   facts.From(i), sums + i);
+  for (int i = 0; i < rows; i += kWidth, codes += kWidth * stride_) {
+    const int count = std::min(rows - i, kWidth);
+    if (of_gaps_) {
+      CodeSomeForGaps(points.From(i), count, origin, codes, facts.From(i));
+    } else {
+      CodeSome<true>(points.From(i), count, origin.centre, codes, facts.From(i), sums + i);
+    }
   }
 }
 
 template <class T>
-void Coder<T>::CodeGroups(const Matrix& points, int rows, const T* centre, float* groups) const {
-  const CodeLayout layout(depth_);
-  std::fill(groups + layout.PlaceOf(rows & -CodeLayout::kGroupRows),
-            groups + layout.SizeOfRows(rows), 0.0F);
+void Coder<T>::CodeGroups(const Matrix& points, int rows, const CodeOrigin<T>& origin,
+                          float* groups) const {
+  std::fill(groups + layout_.PlaceOf(rows & -CodeLayout::kGroupRows),
+            groups + layout_.SizeOfRows(rows), 0.0F);
   for (int j = 0; j < rows; j += kWidth) {
     const int count = std::min(rows - j, kWidth);
-    float* const place = groups + layout.PlaceOf(j);
-    CodeSome<false>(points.From(j), count, centre, ungrouped_, layout.FactsAt(place), nullptr);
-    CopyBlock(Matrix::Of(ungrouped_, stride_).Transposed(),
-              Matrix::Of(place, CodeLayout::kGroupRows), layout.words, count);
+    const auto group = [&]<class Word>(Word* place) {
+      constexpr int kWords = sizeof(Word) / sizeof(float);
+      CopyBlock(Matrix::Of(reinterpret_cast<Word*>(ungrouped_), stride_ / kWords).Transposed(),
+                Matrix::Of(place, CodeLayout::kGroupRows), layout_.words / kWords, count);
+    };
+    const RowFacts facts = layout_.FactsAt(groups + layout_.PlaceOf(j));
+    if (of_gaps_) {
+      CodeSomeForGaps(points.From(j), count, origin, ungrouped_, facts);
+      group(reinterpret_cast<double*>(groups + layout_.PlaceOfTwoWords(j)));
+    } else {
+      CodeSome<false>(points.From(j), count, origin.centre, ungrouped_, facts, nullptr);
+      group(groups + layout_.PlaceOf(j));
+    }
   }
+}
+
+template <class T>
+void Coder<T>::CodeSomeForGaps(const Matrix& points, int rows, const CodeOrigin<T>& origin,
+                               float* codes, const RowFacts& facts) const {
+  const Tag<float> d;
+  const bool in_range = origin.reach >= kLeastCoded && origin.reach <= kMostCoded;
+  const V reach = hn::Set(d, in_range ? static_cast<float>(origin.reach) : 0);
+  const V step = reach * hn::Set(d, 1 / kLargestCode);
+  const V stretch = in_range ? hn::Set(d, kLargestCode) / reach : hn::Zero(d);
+  const Rows<T> values = packer_.Fetch(points, 0, rows, depth_, fetched_, depth_);
+  const Matrix source = points;
+  V partial_errors[kWidth];
+  std::fill(partial_errors + rows, partial_errors + kWidth, hn::Zero(d));
+  for (int i = 0; i < rows; ++i) {
+    auto* const out = reinterpret_cast<int8_t*>(codes + i * stride_);
+    V errors = hn::Zero(d);
+    const auto round = [&](V value) __attribute__((always_inline)) {
+      const V held = hn::Clamp(value, hn::Neg(reach), reach);
+      const V rounded = hn::MulAdd(held, stretch, Rounder());
+      // The product is a NaN for a value that is not finite, and else 0.
+      const V error = hn::Abs(hn::NegMulAdd(rounded - Rounder(), step, held));
+      return std::pair(rounded, hn::MulAdd(value, hn::Zero(d), error));
+    };
+    ForEachCentred(values[i], origin.centre, depth_,
+                   [&](int64_t k, V first, V second) __attribute__((always_inline)) {
+                     const auto [a, a_error] = round(first);
+                     const auto [b, b_error] = round(second);
+                     errors += a_error + b_error;
+                     StoreCodes<true>(CodesOf(a, b), out + k);
+                     PrefetchColumns<T>(source, i + kWidth, k);
+                   });
+    partial_errors[i] = errors;
+  }
+  // The factor covers the sum, and the steps' share the roundings of centring and of the bound.
+  const V error = hn::MulAdd(CombineEach<true>(partial_errors), hn::Set(d, 1.001F),
+                             step * hn::Set(d, 0x1p-12F * static_cast<float>(depth_)));
+  hn::StoreU(step, d, facts.steps);
+  hn::StoreU(hn::Zero(d), d, facts.errors);
+  hn::StoreU(hn::Neg(error), d, facts.sizes);
+  ForEachTrue(d, hn::IsNaN(error), [&](int i) {
+    facts.sizes[i] = SizeWithoutCodes(Matrix::Of(const_cast<T*>(values[i]), 0));
+  });
+  Worked(kWorkPerCopiedValue * rows * depth_);
 }
 
 template <class T>
@@ -104,7 +186,6 @@ void Coder<T>::CodeSome(const Matrix& points, int rows, const T* centre, float* 
   const Tag<float> d;
   const Tag<int32_t> integers;
   const Tag<int16_t> shorts;
-  const hn::Rebind<int8_t, Tag<int16_t>> bytes;
   const int64_t depth = depth_, stride = stride_;
   packer_.Prepare(points, rows);
   const Rows<T> values = packer_.Fetch(points, 0, rows, depth, fetched_, depth);
@@ -137,30 +218,24 @@ void Coder<T>::CodeSome(const Matrix& points, int rows, const T* centre, float* 
   hn::Store(hn::IfThenElseZero(coded, hn::Set(d, kLargestCode) / largest), d, stretches);
   hn::StoreU(step, d, facts.steps);
 
-  const int64_t size = SizeOf(points.dtype), row_bytes = points.row_stride * size;
+  const Matrix source = points;
   for (int i = 0; i < rows; ++i) {
     const V stretch = hn::Set(d, stretches[i]), own_step = hn::Set(d, facts.steps[i]);
-    const std::byte* const next = points.data + (i + kWidth) * row_bytes;
     auto* const out = reinterpret_cast<int8_t*>(codes + i * stride);
     Integers squares = hn::Zero(integers), sum = squares;
     V errors = hn::Zero(d);
     ForEachCentred(
         values[i], centre, depth, [&](int64_t k, V first, V second) __attribute__((always_inline)) {
-          // Adding this rounds to a whole number, which is left in the low bits.
-          const V rounder = hn::Set(d, 0x1.8p23F);
+          const V rounder = Rounder();
           const V a = hn::MulAdd(first, stretch, rounder), b = hn::MulAdd(second, stretch, rounder);
           const V a_error = hn::NegMulAdd(a - rounder, own_step, first);
           const V b_error = hn::NegMulAdd(b - rounder, own_step, second);
           errors += hn::MulAdd(a_error, a_error, b_error * b_error);
-          const auto both = EvenLanes(hn::BitCast(shorts, a), hn::BitCast(shorts, b));
+          const auto both = CodesOf(a, b);
           squares += hn::WidenMulPairwiseAdd(integers, both, both);
           if constexpr (kOfX) sum += hn::WidenMulPairwiseAdd(integers, both, hn::Set(shorts, 1));
-          const auto narrow = hn::DemoteTo(bytes, both);
-          hn::StoreU(kOfX ? narrow : hn::Xor(narrow, hn::Set(bytes, -CodeLayout::kRaise)), bytes,
-                     out + k);
-          // The next rows arrive while these are coded.
-          for (int64_t at = 0; at < 2 * kWidth * int64_t{sizeof(T)}; at += kCacheLine)
-            __builtin_prefetch(next + k * size + at, 0, 2);
+          StoreCodes<!kOfX>(both, out + k);
+          PrefetchColumns<T>(source, i + kWidth, k);
         });
     partial[i] = squares;
     partial_sums[i] = sum;

@@ -1,5 +1,8 @@
 // Rounds rows to 8 bits a column. A row, less the centre, is about its step times its codes, and
 // what rounding took from it is kept as a length, so that estimates from codes have a bound.
+//
+// For products each row has a step of its own. Gaps between codes need one step for all rows, and a
+// value past the last code is first moved to it, which widens no gap.
 #pragma once
 
 #include "cpu/pairs/packer.h"
@@ -7,9 +10,17 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 inline bool AllowsCodes(const Pairs& pairs) {
-  return (pairs.traits.sums_squares || pairs.traits.sums_products) && pairs.depth > 0 &&
-         pairs.depth <= kMaxIntegerDepth;
+  return (pairs.traits.sums_squares || pairs.traits.sums_products || pairs.traits.sums_gaps) &&
+         pairs.depth > 0 && pairs.depth <= kMaxIntegerDepth;
 }
+
+// Codes count from the centre, which is padded with zeros to a whole vector. If all rows have one
+// step, the last code lies `reach` from it.
+template <class T>
+struct CodeOrigin {
+  const T* centre;
+  T reach;
+};
 
 // What is known of each of some coded rows. A row that has no codes has a step and an error of 0,
 // and a size that puts all of its pairs either first or last.
@@ -18,18 +29,22 @@ struct RowFacts {
 
   float* steps;
   float* errors;  // The coded row lies no farther than this from the true one.
-  float* sizes;   // This is the coded row's squared length, or for the inner product its length.
+  // This is the coded row's squared length, or for the inner product its length. For gaps it is
+  // minus the sum of what rounding took, and the error is 0.
+  float* sizes;
 };
 
 // Rows of y are coded in groups, which are the same for every instruction set. A word is four codes
 // of one row, each raised by 128. A group has the first word of each row, then the second and so
-// on, and then its RowFacts. Words are typed as floats, which is what CopyBlock moves.
+// on, and then its RowFacts. Words are typed as floats, which is what CopyBlock moves. Gaps are
+// summed eight at a time, so for them each two words of a row lie side by side.
 struct CodeLayout {
   static constexpr int kGroupRows = 16;
   static constexpr int kFacts = 3;
   static constexpr int kRaise = 128;
 
-  explicit CodeLayout(int64_t depth = 0) : words(static_cast<int>(CeilDiv(depth, 4))) {}
+  explicit CodeLayout(const Pairs& pairs)
+      : words(static_cast<int>(RoundUp(pairs.depth, pairs.traits.sums_gaps ? 8 : 4) / 4)) {}
 
   int64_t SizeOfRows(int64_t rows) const {
     return RoundUp(rows, kCodedPanelRows) * (words + kFacts);
@@ -37,6 +52,7 @@ struct CodeLayout {
   int64_t PlaceOf(int64_t row) const {
     return (row & -kGroupRows) * (words + kFacts) + (row & (kGroupRows - 1));
   }
+  int64_t PlaceOfTwoWords(int64_t row) const { return PlaceOf(row) + (row & (kGroupRows - 1)); }
   // They reach from the row at this place to the end of its group.
   RowFacts FactsAt(float* place) const {
     float* const steps = place + words * kGroupRows;
@@ -46,37 +62,42 @@ struct CodeLayout {
   int words;  // A row has so many.
 };
 
-// A whole coded y, in memory that need not be aligned to vectors: the centre, and then the groups.
+// A whole coded y, in memory that need not be aligned to vectors: the reach, the centre, and then
+// the groups.
 class CodedSet {
  public:
   static int64_t BytesFor(const Pairs& pairs) {
-    return CentreBytes(pairs) +
-           CheckedProduct(CodeLayout(pairs.depth).SizeOfRows(pairs.y.rows), sizeof(float));
+    return OriginBytes(pairs) +
+           CheckedProduct(CodeLayout(pairs).SizeOfRows(pairs.y.rows), sizeof(float));
   }
 
-  CodedSet() = default;
   CodedSet(std::byte* memory, const Pairs& pairs)
-      : memory_(memory), centre_bytes_(CentreBytes(pairs)), layout_(pairs.depth) {}
+      : memory_(memory), origin_bytes_(OriginBytes(pairs)), layout_(pairs) {}
 
   template <class T>
-  T* centre() const {
-    return reinterpret_cast<T*>(memory_);
+  CodeOrigin<T> origin() const {
+    return {reinterpret_cast<T*>(memory_ + kCacheLine), *reinterpret_cast<T*>(memory_)};
+  }
+  template <class T>
+  void SetOrigin(const CodeOrigin<T>& origin, int64_t depth) const {
+    std::fill_n(memory_, origin_bytes_, std::byte{0});
+    *reinterpret_cast<T*>(memory_) = origin.reach;
+    std::copy_n(origin.centre, depth, reinterpret_cast<T*>(memory_ + kCacheLine));
   }
   float* groups(int64_t row = 0) const {
-    return reinterpret_cast<float*>(memory_ + centre_bytes_) + layout_.PlaceOf(row);
+    return reinterpret_cast<float*>(memory_ + origin_bytes_) + layout_.PlaceOf(row);
   }
 
  private:
-  static int64_t CentreBytes(const Pairs& pairs) {
-    return RoundUp(pairs.depth * SizeOf(AccumulatorOf(pairs.dtype)), kCacheLine);
+  static int64_t OriginBytes(const Pairs& pairs) {
+    return kCacheLine + RoundUp(pairs.depth * SizeOf(AccumulatorOf(pairs.dtype)), kCacheLine);
   }
 
-  std::byte* memory_ = nullptr;
-  int64_t centre_bytes_ = 0;
+  std::byte* memory_;
+  int64_t origin_bytes_;
   CodeLayout layout_;
 };
 
-// A centre is padded with zeros to a whole vector.
 template <class T>
 class Coder {
  public:
@@ -87,12 +108,12 @@ class Coder {
 
   // Gives rows of x signed codes, and the sum of each row's. The facts are written in whole
   // vectors. Two codes that share half a word add up to at most 128 if the products are to pass
-  // through 16 bits.
-  void CodeRows(const Matrix& points, int rows, const T* centre, float* codes,
+  // through 16 bits. For gaps, codes are raised like those of y, and have no sums.
+  void CodeRows(const Matrix& points, int rows, const CodeOrigin<T>& origin, float* codes,
                 const RowFacts& facts, int32_t* sums) const;
 
   // Writes rows of y as groups, up to a multiple of kCodedPanelRows.
-  void CodeGroups(const Matrix& points, int rows, const T* centre, float* groups) const;
+  void CodeGroups(const Matrix& points, int rows, const CodeOrigin<T>& origin, float* groups) const;
 
   // AVX2 adds two products of bytes in 16 bits, and saturates.
   static constexpr bool kAddsIn16Bits =
@@ -103,11 +124,14 @@ class Coder {
   template <bool kOfX>
   void CodeSome(const Matrix& points, int rows, const T* centre, float* codes,
                 const RowFacts& facts, int32_t* sums) const;
+  void CodeSomeForGaps(const Matrix& points, int rows, const CodeOrigin<T>& origin, float* codes,
+                       const RowFacts& facts) const;
   float SizeWithoutCodes(const Matrix& row) const;
 
   int64_t depth_;
   int64_t stride_;
-  bool of_products_;
+  CodeLayout layout_;
+  bool of_products_, of_gaps_;
   Packer<T> packer_;
   T* fetched_;
   float* ungrouped_;

@@ -1,11 +1,16 @@
 #include "cpu/pairs/integer_form.h"
 
+#include <cstring>
+
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
 using V = Vec<float>;
 using Sums = Vec<int32_t>;
 constexpr int kWidth = kLanes<float>;
+constexpr int kGroupRows = CodeLayout::kGroupRows;
+
+enum class Sum : uint8_t { kSquares, kProducts, kGaps };
 
 // The roundings of a bound on D^2 stay under this share of |x|^2 + |y|^2.
 constexpr float kErrorOfSquares = 0x1p-19F;
@@ -44,8 +49,8 @@ HWY_INLINE Sums AddProducts(Sums sums, V x, V raised_y) {
 #endif
 }
 
-// A bound is factor (step of y) (sum of codes' products) + constant + the two weighted facts of y.
-// For squared distances all rows have the same weights.
+// A bound is factor (step of y) (sum of the codes) + constant + the two weighted facts of y.
+// Only for inner products do the rows of x have different weights.
 template <class T>
 struct StripOfCodes {
   const float* codes[kStripRows];
@@ -73,49 +78,105 @@ HWY_INLINE Vec<Key<T>> StoreKeys(V bound, T* keys) {
   }
 }
 
-template <int kRows, bool kOfProducts, class T>
-HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, float* groups,
-                             int y_rows, EstimatedStrip<T>& strip) {
-  T* const values = strip.values;
-  const int64_t stride = strip.stride;
-  constexpr int kGroupRows = CodeLayout::kGroupRows;
+// Few rows wait for memory, which serves codes fastest in their order. A full strip takes long
+// enough over each word for the hardware to keep up.
+template <int kRows>
+HWY_INLINE void PrefetchWord(const CodeLayout& layout, const float* panel, int64_t word) {
   constexpr int kGroups = CeilDiv(kPanelWidth<float>, kGroupRows);
-
-  const Tag<float> d;
+  if constexpr (kRows == kStripRows) return;
   const int64_t ahead =
       std::max<int64_t>(layout.PlaceOf(kGroups * kGroupRows), kPrefetchBytes / sizeof(float));
-  for (int j = 0; j < y_rows; j += kPanelWidth<float>) {
-    float* const panel = groups + layout.PlaceOf(j);
-    const auto place_of = [&](int v) { return panel + layout.PlaceOf(v * kWidth); };
-    Sums tile[kRows][kPanelVectors];
+#pragma GCC unroll 4
+  for (int g = 0; g < kGroups; ++g)
+    __builtin_prefetch(panel + ahead + (word * kGroups + g) * kGroupRows);
+}
+
+// These two sum some rows of x with a panel. `first` is its first row within its group.
+template <int kRows, class T>
+HWY_INLINE void SumProducts(const StripOfCodes<T>& x, const CodeLayout& layout, const float* group,
+                            int first, Sums (&tile)[kRows][kPanelVectors]) {
+  const Tag<float> d;
+#pragma GCC unroll 24
+  for (int t = 0; t < kRows * kPanelVectors; ++t)
+    tile[t / kPanelVectors][t % kPanelVectors] =
+        hn::Set(Tag<int32_t>(), x.starts[t / kPanelVectors]);
+  int64_t word = 0;
+  do {
+    PrefetchWord<kRows>(layout, group, word);
+    V y[kPanelVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kPanelVectors; ++v)
+      y[v] = hn::LoadU(d, group + first + layout.PlaceOf(v * kWidth) + word * kGroupRows);
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      const V own = hn::Set(d, x.codes[i][word]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kPanelVectors; ++v) tile[i][v] = AddProducts(tile[i][v], own, y[v]);
+    }
+  } while (++word < layout.words);
+}
+
+// A lane sums eight gaps in 64 bits, so the registers hold half a panel at a time.
+template <int kRows, class T>
+HWY_INLINE void SumGaps(const StripOfCodes<T>& x, const CodeLayout& layout, const float* group,
+                        int first, Sums (&tile)[kRows][kPanelVectors]) {
+  const Tag<uint64_t> d;
+  const Tag<uint8_t> codes;
+#pragma GCC unroll 2
+  for (int half = 0; half < 2; ++half) {
+    const float* const start =
+        group + 2 * first + layout.PlaceOfTwoWords(half * kPanelWidth<double>);
+    Vec<uint64_t> wide[kRows][kPanelVectors];
 #pragma GCC unroll 24
     for (int t = 0; t < kRows * kPanelVectors; ++t)
-      tile[t / kPanelVectors][t % kPanelVectors] =
-          hn::Set(Tag<int32_t>(), x.starts[t / kPanelVectors]);
-    // Few rows wait for memory, which serves codes fastest in their order. A full strip takes long
-    // enough over each word for the hardware to keep up.
-    const auto prefetch = [&](int64_t word) __attribute__((always_inline)) {
-      if constexpr (kRows == kStripRows) return;
-#pragma GCC unroll 4
-      for (int g = 0; g < kGroups; ++g)
-        __builtin_prefetch(panel + ahead + (word * kGroups + g) * kGroupRows);
-    };
+      wide[t / kPanelVectors][t % kPanelVectors] = hn::Zero(d);
     int64_t word = 0;
     do {
-      prefetch(word);
-      V y[kPanelVectors];
+      PrefetchWord<kRows>(layout, group, (half * layout.words + word) / 2);
+      Vec<uint8_t> y[kPanelVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) {
-        y[v] = hn::LoadU(d, place_of(v) + word * kGroupRows);
+        const float* const words = start + layout.PlaceOfTwoWords(v * kLanes<double>);
+        y[v] = hn::LoadU(codes, reinterpret_cast<const uint8_t*>(words + word * kGroupRows));
       }
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
-        const V own = hn::Set(d, x.codes[i][word]);
+        uint64_t eight;
+        std::memcpy(&eight, x.codes[i] + word, sizeof eight);
+        const auto own = hn::BitCast(codes, hn::Set(d, eight));
 #pragma GCC unroll 4
-        for (int v = 0; v < kPanelVectors; ++v) tile[i][v] = AddProducts(tile[i][v], own, y[v]);
+        for (int v = 0; v < kPanelVectors; ++v)
+          wide[i][v] = InRegister(wide[i][v] + hn::SumsOf8AbsDiff(own, y[v]));
       }
-    } while (++word < layout.words);
-    for (int fact = 0; fact < CodeLayout::kFacts; ++fact) prefetch(word + fact);
+    } while ((word += 2) < layout.words);
+#pragma GCC unroll 12
+    for (int t = 0; t < kRows * kPanelVectors; t += 2) {
+      const int i = t / kPanelVectors, v = t % kPanelVectors;
+      tile[i][(half * kPanelVectors + v) / 2] = EvenLanes(
+          hn::BitCast(Tag<int32_t>(), wide[i][v]), hn::BitCast(Tag<int32_t>(), wide[i][v + 1]));
+    }
+  }
+}
+
+template <int kRows, Sum kSum, class T>
+HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, float* groups,
+                             int y_rows, EstimatedStrip<T>& strip) {
+  constexpr bool kOfProducts = kSum == Sum::kProducts;
+  T* const values = strip.values;
+  const int64_t stride = strip.stride;
+  const Tag<float> d;
+  for (int j = 0; j < y_rows; j += kPanelWidth<float>) {
+    const int first = kPanelWidth<float> < kGroupRows ? j % kGroupRows : 0;
+    float* const group = groups + layout.PlaceOf(j - first);
+    const auto place_of = [&](int v) { return group + first + layout.PlaceOf(v * kWidth); };
+    Sums tile[kRows][kPanelVectors];
+    if constexpr (kSum == Sum::kGaps) {
+      SumGaps(x, layout, group, first, tile);
+    } else {
+      SumProducts(x, layout, group, first, tile);
+    }
+    for (int fact = 0; fact < CodeLayout::kFacts; ++fact)
+      PrefetchWord<kRows>(layout, group, layout.words + fact);
     V steps[kPanelVectors], shared[kPanelVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kPanelVectors; ++v) {
@@ -150,11 +211,11 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
   }
 }
 
-template <bool kOfProducts, class T>
+template <Sum kSum, class T>
 void BoundAnyStrip(const StripOfCodes<T>& x, CodeLayout layout, float* groups, int y_rows,
                    EstimatedStrip<T>& strip) {
-  if (strip.rows <= 2) return BoundStrip<2, kOfProducts>(x, layout, groups, y_rows, strip);
-  BoundStrip<kStripRows, kOfProducts>(x, layout, groups, y_rows, strip);
+  if (strip.rows <= 2) return BoundStrip<2, kSum>(x, layout, groups, y_rows, strip);
+  BoundStrip<kStripRows, kSum>(x, layout, groups, y_rows, strip);
 }
 
 }  // namespace
@@ -179,7 +240,7 @@ template <class T>
 IntegerForm<T>::IntegerForm(const Pairs& pairs, const Tiling& tiling, bool reads_codes,
                             Arena& arena)
     : pairs_(pairs),
-      layout_(pairs.depth),
+      layout_(pairs),
       coder_(pairs, arena),
       x_codes_(arena.Take<float>(tiling.x_rows * coder_.stride())),
       x_sums_(arena.Take<int32_t>(RoundUp(tiling.x_rows, kWidth))),
@@ -196,10 +257,10 @@ void IntegerForm<T>::SetPoints(const Matrix& x, int64_t m, const Matrix& y, int6
   y_ = y;
   block_ = {};
   if (coded_y) {
-    centre_ = coded_y_.emplace(coded_y, pairs_).template centre<T>();
+    origin_ = coded_y_.emplace(coded_y, pairs_).template origin<T>();
   } else if (m > 0 && n > 0) {
     own_centre_->Choose(x, m, y, n);
-    centre_ = own_centre_->values();
+    origin_ = {own_centre_->values(), own_centre_->Reach()};
   }
 }
 
@@ -209,16 +270,16 @@ void IntegerForm<T>::StartBlock(const Block& block) {
     return a.row != b.row || a.rows != b.rows;
   };
   if (differ(block.x, block_.x))
-    coder_.CodeRows(x_.From(block.x.row), block.x.rows, centre_, x_codes_, x_facts_, x_sums_);
+    coder_.CodeRows(x_.From(block.x.row), block.x.rows, origin_, x_codes_, x_facts_, x_sums_);
   groups_ = coded_y_ ? coded_y_->groups(block.y.row) : own_groups_;
   if (!coded_y_ && differ(block.y, block_.y))
-    coder_.CodeGroups(y_.From(block.y.row), block.y.rows, centre_, groups_);
+    coder_.CodeGroups(y_.From(block.y.row), block.y.rows, origin_, groups_);
   block_ = block;
 }
 
 template <class T>
 EstimatedStrip<T> IntegerForm<T>::Estimate(const Strip<T>& strip, const Key<T>* cutoffs) const {
-  const bool of_products = pairs_.traits.sums_products;
+  const bool of_products = pairs_.traits.sums_products, of_gaps = pairs_.traits.sums_gaps;
   const float size_weight = (1 - share_) * (1 - kErrorOfSquares), error_weight = -2 / share_;
   StripOfCodes<T> x;
   for (int i = 0; i < kStripRows; ++i) {
@@ -229,7 +290,7 @@ EstimatedStrip<T> IntegerForm<T>::Estimate(const Strip<T>& strip, const Key<T>* 
     x.codes[i] = x_codes_ + row * coder_.stride();
     // The sum of a row without codes means nothing, and may wrap.
     x.starts[i] =
-        kMultipliesRaised
+        kMultipliesRaised && !of_gaps
             ? static_cast<int32_t>(static_cast<uint32_t>(x_sums_[row]) * -CodeLayout::kRaise)
             : 0;
     if (of_products) {
@@ -239,6 +300,10 @@ EstimatedStrip<T> IntegerForm<T>::Estimate(const Strip<T>& strip, const Key<T>* 
       x.constants[i] = coded ? -kLostProducts : -size;
       x.size_weights[i] = -(error + kErrorOfProducts * length);
       x.error_weights[i] = -(1 + 2 * kErrorOfProducts) * length;
+    } else if (of_gaps) {
+      x.factors[i] = x.size_weights[i] = 1;
+      x.constants[i] = size;
+      x.error_weights[i] = 0;
     } else {
       x.factors[i] = -2 * (1 - share_) * step;
       x.constants[i] = size_weight * size + error_weight * (error * error);
@@ -247,14 +312,16 @@ EstimatedStrip<T> IntegerForm<T>::Estimate(const Strip<T>& strip, const Key<T>* 
     }
   }
   EstimatedStrip<T> estimated = {strip};
-  (of_products ? BoundAnyStrip<true, T> : BoundAnyStrip<false, T>)(x, layout_, groups_,
-                                                                   block_.y.rows, estimated);
+  const auto bound = of_products ? BoundAnyStrip<Sum::kProducts, T>
+                     : of_gaps   ? BoundAnyStrip<Sum::kGaps, T>
+                                 : BoundAnyStrip<Sum::kSquares, T>;
+  bound(x, layout_, groups_, block_.y.rows, estimated);
   return estimated;
 }
 
 template <class T>
 void IntegerForm<T>::AimAt(const Key<T>* cutoffs) {
-  if (pairs_.traits.sums_products) return;
+  if (!pairs_.traits.sums_squares) return;
   // A neighbour is about as long as the larger of its query and its distance, and its error is the
   // share of that which is usual in y. A few rows of each side tell enough.
   const RowFacts y = layout_.FactsAt(groups_);

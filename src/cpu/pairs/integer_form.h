@@ -1,4 +1,4 @@
-// Bounds on squared distances or inner products from 8-bit codes, at four terms a lane.
+// Bounds on squared distances, inner products or sums of gaps from 8-bit codes.
 //
 // Coding moves two rows by at most their errors a and b. Their coded distance E is then at most
 // D + a + b, so that for any share s in (0, 1)
@@ -8,7 +8,8 @@
 // This needs no root, and is as sharp as the triangle inequality where s = (a + b) / D. Any s is
 // right, and so it can follow the distances of the neighbours that have been found.
 //
-// An inner product exceeds that of the coded rows by at most |x| b + a |coded y|.
+// An inner product exceeds that of the coded rows by at most |x| b + a |coded y|. A sum of gaps
+// falls short of that of the coded rows by at most the sums of what rounding took from both.
 #pragma once
 
 #include <optional>
@@ -52,7 +53,7 @@ class IntegerForm {
   float* own_groups_;
 
   Matrix x_, y_;
-  const T* centre_ = nullptr;
+  CodeOrigin<T> origin_{};
   std::optional<CodedSet> coded_y_;
   Block block_{};  // Its rows are the ones that are coded.
   float* groups_ = nullptr;

@@ -62,9 +62,9 @@ class KernelsOfTerms : public MetricKernels<T> {
     return 0;
   }
 
-  void SumPackets(const Columns<T>& points, int count, const Columns<T>& point,
+  void SumPackets(const Columns<T>& points, int count, const Columns<T>& point, T cutoff,
                   T* sums) const final {
-    if constexpr (kIsNorm) CALIPERS_ISA::SumPackets(terms_, points, count, point, sums);
+    if constexpr (kIsNorm) CALIPERS_ISA::SumPackets(terms_, points, count, point, cutoff, sums);
   }
 
   void SumToBoxes(const Columns<T>& packet, const T* boxes, T* sums) const final {

@@ -55,7 +55,7 @@ class MetricKernels {
   // These three are for norms, and are explained in micro/packets.h.
   virtual int ScreenPacket(const Columns<T>& packet, const Columns<T>& points, int count,
                            const T* cutoffs, int* listed, T* sums) const = 0;
-  virtual void SumPackets(const Columns<T>& points, int count, const Columns<T>& point,
+  virtual void SumPackets(const Columns<T>& points, int count, const Columns<T>& point, T cutoff,
                           T* sums) const = 0;
   virtual void SumToBoxes(const Columns<T>& packet, const T* boxes, T* sums) const = 0;
 

@@ -15,12 +15,13 @@ inline int64_t LengthOf(const Pointers& data, const Pairs& pairs,
 }
 
 inline void CheckLengths(const Pointers& data, const Pairs& pairs,
-                         const std::optional<MatrixLayout>& lengths, const Side& side, const char* name) {
+                         const std::optional<MatrixLayout>& lengths, const Side& side,
+                         const char* name) {
   if (!lengths) return;
   for (int64_t batch = 0; batch < pairs.batches(); ++batch) {
     const int64_t length = LengthOf(data, pairs, lengths, batch, side);
-    Require(length >= 0 && length <= side.rows, Status::kBadValue, name, " holds ",
-            length, ", but ", side.name(), " has ", side.rows, " points");
+    Require(length >= 0 && length <= side.rows, Status::kBadValue, name, " holds ", length,
+            ", but ", side.name(), " has ", side.rows, " points");
   }
 }
 

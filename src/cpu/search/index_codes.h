@@ -21,13 +21,12 @@ void WriteIndexCodes(Driver& driver, const IndexJob& job) {
   const int64_t n = pairs.y.rows;
   Centre<T> centre(pairs, driver.arena());
   Matrix y;
-  CodedSet set;
+  std::optional<CodedSet> set;
   driver.Once([&] {
     y = Matrix::Of(driver.data(), pairs, pairs.y.points, 0);
-    set = {BodyOfIndex(driver.data()[job.index]), pairs};
+    set.emplace(BodyOfIndex(driver.data()[job.index]), pairs);
     centre.Choose(y, n, y, n);
-    std::copy_n(centre.values(), pairs.depth, set.centre<T>());
-    std::fill(set.centre<T>() + pairs.depth, reinterpret_cast<T*>(set.groups()), T{0});
+    set->SetOrigin<T>({centre.values(), centre.Reach()}, pairs.depth);
   });
   const Pieces pieces = {n, kCodedPanelRows};
   driver.Run(
@@ -36,7 +35,7 @@ void WriteIndexCodes(Driver& driver, const IndexJob& job) {
       [&](Arena& arena) { return Coder<T>(pairs, arena); },
       [&](const Coder<T>& coder, int64_t task) {
         const Piece piece = pieces[task];
-        coder.CodeGroups(y.From(piece.row), piece.rows, set.centre<T>(), set.groups(piece.row));
+        coder.CodeGroups(y.From(piece.row), piece.rows, set->origin<T>(), set->groups(piece.row));
       });
 }
 

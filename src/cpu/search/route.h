@@ -86,9 +86,10 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
   // Each piece of x packs y again, and each part of y fills the lists again and has them merged.
   // Pieces and parts in the ratio of those two costs waste the least.
   const double listing = static_cast<double>(m) *
- static_cast<double>(kMeasuresPerNeighbour * k + kSpareCandidates) *
+                         static_cast<double>(kMeasuresPerNeighbour * k + kSpareCandidates) *
                          (CyclesOfSinglePair<T>(pairs) + kCyclesPerListing);
-  const double packing = static_cast<double>(n) * static_cast<double>(pairs.depth + kLanes<T>) * kCyclesPerPackedValue;
+  const double packing =
+      static_cast<double>(n) * static_cast<double>(pairs.depth + kLanes<T>) * kCyclesPerPackedValue;
   const int64_t workers = wanted == 1 ? 1 : CeilDiv(context.threads, batches);
   const int64_t least_pieces = std::lround(
       std::min<double>(std::sqrt(static_cast<double>(workers) * listing / packing), workers));
@@ -116,7 +117,8 @@ SearchRoute ChooseSearchRoute(const Context& context, const NeighbourJob& given)
 // Whether to try queries in the lanes first. The route then runs only if they refuse the data.
 template <class T>
 bool TriesQueryLanes(const Context& context, const NeighbourJob& job, const SearchRoute& route) {
-  if (!AllowsQueryLanes(job)) return false;
+  if (!AllowsQueryLanes(job) || !Takes(Way::kQueryLanes, job.pairs.x.rows > kStripRows))
+    return false;
   const auto batches = static_cast<double>(job.pairs.batches());
   const double otherwise =
       batches * (route.tree ? route.tree->nanoseconds : NanosecondsOfScan<T>(job, 1));

@@ -47,13 +47,16 @@ HWY_INLINE bool RankHits(const Hits<K>& hits, int count, K* ranks) {
           kBreaksTies ? Precedes(other, hn::Set(d, hits.indices[i]), order, index) : other < order;
       return hn::MaskedAddOr(rank, before, rank, one);
     };
-    Vec<K> even = count % 2 == 0 ? hn::Zero(d) : add(hn::Zero(d), count - 1), odd = hn::Zero(d);
-    for (int i = 0; i + 1 < count; i += 2) {
-      even = add(even, i);
-      odd = add(odd, i + 1);
+    Vec<K> parts[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    int i = 0;
+    for (; i + 4 <= count; i += 4) {
+#pragma GCC unroll 4
+      for (int n = 0; n < 4; ++n) parts[n] = add(parts[n], i + n);
     }
-    hn::Store(even + odd, d, ranks + first);
-    total += hn::IfThenElseZero(hn::FirstN(d, count - first), even + odd);
+    for (; i < count; ++i) parts[0] = add(parts[0], i);
+    const Vec<K> rank = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    hn::Store(rank, d, ranks + first);
+    total += hn::IfThenElseZero(hn::FirstN(d, count - first), rank);
   }
   return hn::ReduceSum(d, total) == static_cast<K>(count * (count - 1) / 2);
 }
@@ -99,7 +102,12 @@ void SortHits(Hits<K> hits, int64_t count, int64_t wanted, Hits<K> scratch) {
   }
   if (count < 2) return;
   HWY_ALIGN K ranks[kMostRanked<K>];
-  if (!RankHits<false>(hits, count, ranks)) RankHits<true>(hits, count, ranks);
+  // Where there are ties at all, as on a lattice, the first hits are likely to have some.
+  const Vec<K> first = hn::LoadU(d, hits.orders);
+  const auto equal =
+      hn::Or(first == hn::Set(d, hits.orders[0]), first == hn::Set(d, hits.orders[1]));
+  const bool tied = hn::CountTrue(d, hn::And(hn::FirstN(d, count), equal)) > 2;
+  if (tied || !RankHits<false>(hits, count, ranks)) RankHits<true>(hits, count, ranks);
   hits.CopyTo(scratch, count);
   for (int i = 0; i < count; ++i) {
     hits.orders[ranks[i]] = scratch.orders[i];

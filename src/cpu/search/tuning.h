@@ -20,7 +20,8 @@ inline constexpr double kCyclesPerWaitingCandidate = 8;
 inline constexpr int kLeastWaitingPerNeighbour = 3;
 inline constexpr int kMostWaitingPerNeighbour = 16;
 inline constexpr int kSpareCandidates = 8;
-// A list measures about so many candidates for each neighbour, and lists and ranks each in this time.
+// A list measures about so many candidates for each neighbour, and lists and ranks each in this
+// time.
 inline constexpr int kMeasuresPerNeighbour = 4;
 inline constexpr double kCyclesPerListing = 60;
 // Distances crowd together as rows grow, so a list has room for one more candidate a neighbour for
@@ -48,8 +49,8 @@ inline constexpr int64_t kCandidatesPerNeighbour = 16;
 // A Chamfer task keeps the shortlists of so many rows of y, in 1 MB.
 inline constexpr int64_t kMostListsOfY = 4096;
 
-// Queries get a lane each up to this depth, past which 8-bit codes are faster. A task has so many of
-// them, and meets the points in spans whose codes and least keys fit L2.
+// Queries get a lane each up to this depth, past which 8-bit codes are faster. A task has so many
+// of them, and meets the points in spans whose codes and least keys fit L2.
 inline constexpr int kMostLaneDepth = 32;
 inline constexpr int64_t kMostLaneQueries = 8192;
 inline constexpr int64_t kLaneSpanRows = 8192;

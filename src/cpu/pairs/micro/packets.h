@@ -99,17 +99,22 @@ int ScreenPacket(const Terms terms, const Columns<T> packet, const Columns<T> po
   });
 }
 
-// Sums whole packets of points with one point.
+// Sums whole packets of points with one point. A packet whose sums all exceed the cutoff may have
+// them in another order.
 template <class T, class Terms>
 void SumPackets(const Terms terms, const Columns<T> points, int count, const Columns<T> point,
-                T* sums) {
+                T cutoff, T* sums) {
   const Tag<T> d;
-  WithDepth<Terms>(points.depth, [&](auto depth) {
+  WithDepth<Terms>(points.depth, [&]<class Depth>(Depth depth) __attribute__((always_inline)) {
+    const bool screens = std::is_integral_v<Depth> && cutoff < std::numeric_limits<T>::infinity();
     for (int j = 0; j < count; j += kLanes<T>) {
-      hn::Store(SumAsSinglePair(
-                    terms, depth, [&](int k) { return hn::LoadU(d, points[k] + j); },
-                    [&](int k) { return hn::Set(d, *point[k]); }),
-                d, sums + j);
+      const auto x = [&](int k) { return hn::LoadU(d, points[k] + j); };
+      const auto y = [&](int k) { return hn::Set(d, *point[k]); };
+      Vec<T> sum = hn::Zero(d);
+      for (int k = 0; screens && k < depth; ++k) sum = terms.Step(sum, x(k), y(k));
+      if (!screens || !hn::AllFalse(d, sum <= hn::Set(d, cutoff)))
+        sum = SumAsSinglePair(terms, depth, x, y);
+      hn::Store(sum, d, sums + j);
     }
   });
 }

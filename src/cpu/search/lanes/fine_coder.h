@@ -107,9 +107,10 @@ class FineCoder {
                    out);
       }
       const auto hidden = rounded(hn::IfThenElseZero(coded, hn::Set(d, 1))) == hn::Zero(integers);
-      hn::StoreU(hn::IfThenElse(hidden, hn::Set(integers, FineGroups::kHidden),
-                                hn::BitCast(integers, hn::ShiftRight<1>(hn::BitCast(bits, square)))),
-                 integers, out);
+      hn::StoreU(
+          hn::IfThenElse(hidden, hn::Set(integers, FineGroups::kHidden),
+                         hn::BitCast(integers, hn::ShiftRight<1>(hn::BitCast(bits, square)))),
+          integers, out);
     }
   }
 

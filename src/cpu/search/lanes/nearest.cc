@@ -65,8 +65,8 @@ HWY_NOINLINE void FindLeastKeys(const int32_t* queries, const int32_t* points, W
       } while (++word < words);
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) {
-        least[v] = hn::Min(least[v], hn::Min(hn::Min(tile[0][v], tile[1][v]),
-                                             hn::Min(tile[2][v], tile[3][v])));
+        least[v] = hn::Min(
+            least[v], hn::Min(hn::Min(tile[0][v], tile[1][v]), hn::Min(tile[2][v], tile[3][v])));
       }
     }
 #pragma GCC unroll 4
@@ -142,14 +142,18 @@ class LaneSearcher {
     T* const distances = best_.distances + first;
     int64_t* const indices = best_.indices + first;
     for (int i = 0; i < count; ++i) {
-      const bool nearer = indices[i] < 0 || OrderOf(distances_[i], false) < OrderOf(distances[i], false);
+      const bool nearer =
+          indices[i] < 0 || OrderOf(distances_[i], false) < OrderOf(distances[i], false);
       if (!nearer || indices_[i] < 0) continue;
       distances[i] = distances_[i];
       indices[i] = base + indices_[i];
     }
   }
 
-  double FirstSpareRivals() const { return kQueries * (rivals_per_query_ + 1); }
+  // A query far outside the box may have every point for a rival.
+  double FirstSpareRivals() const {
+    return kQueries * rivals_per_query_ + static_cast<double>(span_rows_);
+  }
 
   // Equal points are the commonest cause of many rivals. Returns false if they are gone already.
   bool HideRepeats() {
@@ -290,7 +294,8 @@ class LaneSearcher {
     for (int n = 0; n < count; ++n) {
       T& distance = distances_[owners_[n]];
       int64_t& index = indices_[owners_[n]];
-      const bool wins = (measured_[n] < distance) | ((measured_[n] == distance) & (rows_[n] < index));
+      const bool wins =
+          (measured_[n] < distance) | ((measured_[n] == distance) & (rows_[n] < index));
       distance = std::min(distance, measured_[n]);
       index += (rows_[n] - index) & -int64_t{wins};
     }
@@ -306,7 +311,7 @@ class LaneSearcher {
   int32_t* minima_;
   Repeats<T> repeats_;
   T* scratch_;
-  Nearest<T> best_;  // These are for each query of the task.
+  Nearest<T> best_;          // These are for each query of the task.
   double rivals_per_query_;  // Measuring so many would double a query's time.
 
   // These are for the span of y that is coded, which is named by its batch and first row.

@@ -33,9 +33,9 @@ struct LaneShares {
         std::max(workers * (keeps_codes ? kBlocksPerThread : 1), CeilDiv(m, kMostLaneQueries));
     x = {pairs.x.rows, RoundUp(CeilDiv(m, parts), kPanelWidth<float>)};
     const int64_t codings = keeps_codes ? std::min(workers, x.per_batch()) : x.per_batch();
-    nanoseconds = real(pairs.batches()) *
-                  (real(codings) * (500 + real(n) * (0.6 + 0.4 * real(pairs.depth))) +
-                   real(m) * NanosecondsOfLane(n, pairs.depth));
+    nanoseconds =
+        real(pairs.batches()) * (real(codings) * (500 + real(n) * (0.6 + 0.4 * real(pairs.depth))) +
+                                 real(m) * NanosecondsOfLane(n, pairs.depth));
   }
 
   Pieces x;

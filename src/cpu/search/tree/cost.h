@@ -90,6 +90,10 @@ template <class T>
 std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job, int64_t k) {
   const Pairs& pairs = job.pairs;
   if (job.index ? !IndexHoldsTree(pairs) : !AllowsTree(pairs) || TreesOutgrowPoints(job)) return {};
+  // The estimates would take such a call a tenth of its time, and the tree is there already.
+  const bool tiny = job.index && pairs.batches() * pairs.x.rows * k <= kLanes<T>;
+  if (tiny && Takes(Way::kTree, true))
+    return TreeRoute{.of_x = {Takes(Way::kPackets, false), kWorkPerTreePoint}};
   const SearchCosts<T> costs(pairs, k);
   const auto batches = static_cast<double>(pairs.batches());
   const double scan = NanosecondsOfScan<T>(job, k);

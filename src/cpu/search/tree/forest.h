@@ -88,6 +88,11 @@ void BuildForests(Driver& driver, std::span<const Forest<T>* const> forests) {
     trees += forests[i]->count();
     points += forests[i]->points();
   }
+  if (trees == 1 && points < kLeastSharedPart) {
+    driver.Run({0, 1}, [&](int64_t /*task*/) { BuildPart(forests[0]->Load(0, spares[0])); });
+    driver.arena() = before;
+    return;
+  }
   TreePart<T>* const waiting = driver.arena().Take<TreePart<T>>(points / kLeastSharedPart + 1);
   int64_t waiting_count = 0, next_tree = 0;
   int busy = 0;

@@ -15,7 +15,7 @@ class LoneList {
 
   LoneList(int64_t k, Arena& arena) : k_(k) {
     for (K** values : {&hits_.orders, &hits_.indices, &scratch_.orders, &scratch_.indices}) {
-      *values = arena.Take<K>(2 * k + kMostLeaf + kLanes<K>);
+      *values = arena.Take<K>(2 * k + kMostMetWhole + kLanes<K>);
     }
   }
 
@@ -31,7 +31,9 @@ class LoneList {
   // Distances are not negative, so their own bits keep their order.
   HWY_INLINE bool Take(int count, const T* distances, const typename Tree<T>::Row* rows) {
     const Tag<K> d;
-    if (fits_vector() && count_ == k_ && count <= kMostInserted) {
+    if (k_ == 1) {
+      KeepNearest(count, distances, rows);
+    } else if (fits_vector() && count_ == k_ && count <= kMostInserted) {
       Insert(count, distances, rows);
     } else {
       for (int n = 0; n < count; n += kLanes<K>) {
@@ -63,6 +65,24 @@ class LoneList {
 
  private:
   bool fits_vector() const { return k_ <= kLanes<K>; }
+
+  HWY_INLINE void KeepNearest(int count, const T* distances, const typename Tree<T>::Row* rows) {
+    const Tag<K> d;
+    const Vec<K> last = hn::Set(d, kLastKey<T>);
+    Vec<K> orders = count_ == 0 ? last : hn::Set(d, *hits_.orders);
+    Vec<K> indices = count_ == 0 ? last : hn::Set(d, *hits_.indices);
+    for (int n = 0; n < count; n += kLanes<K>) {
+      const Vec<K> order = hn::BitCast(d, hn::LoadU(Tag<T>(), distances + n));
+      const Vec<K> index = hn::LoadU(d, reinterpret_cast<const K*>(rows) + n);
+      const auto wins = hn::And(hn::FirstN(d, count - n), Precedes(order, index, orders, indices));
+      orders = hn::IfThenElse(wins, order, orders);
+      indices = hn::IfThenElse(wins, index, indices);
+    }
+    const Vec<K> least = hn::MinOfLanes(d, orders);
+    hn::Store(least, d, hits_.orders);
+    hn::Store(hn::MinOfLanes(d, hn::IfThenElse(orders == least, indices, last)), d, hits_.indices);
+    count_ = 1;
+  }
 
   // The lanes past the k-th hold anything, as points only ever move toward them.
   HWY_INLINE void Insert(int count, const T* distances, const typename Tree<T>::Row* rows) {

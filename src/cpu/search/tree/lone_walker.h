@@ -16,37 +16,37 @@ class LoneWalker : public Walker<T> {
   static constexpr int kQueries = 1;
 
   LoneWalker(const NeighbourJob& job, const MetricKernels<T>& kernels, Arena& arena)
-      : Base(job, kernels, arena), stack_(arena.Take<Visit>(kMostLevels + 3)) {}
+      : Base(job, kernels, arena),
+        most_met_whole_(MostMetWhole<T>(job.pairs.depth, job.k)),
+        most_started_(static_cast<int>(std::min<int64_t>(job.pairs.x.rows, kDescentsTogether))),
+        stacks_(arena.Take<Visit>(most_started_ * kStackSize)) {}
+
+  void SetTrees(const Tree<T>& queries, const Tree<T>& points, const Candidates& candidates) {
+    Base::SetTrees(queries, points, candidates);
+    started_ = {};
+  }
 
   // Searches for the query at a position of its tree. The collector takes (count, distances, rows).
   template <class Collector>
   void Walk(int64_t position, Range /*lanes*/, Collector& collector) {
+    if (position < started_.begin || position >= started_.end) StartWalks(position);
+    started_.begin = position + 1;
+    const int64_t slot = started_.end - position - 1;
     this->LoadPacket(position, 1);
     own_point_ = static_cast<Row>(candidates_.OwnPointOf(this->RowOfQuery(position)));
     const Tree<T> tree = tree_;
     const Columns<T> query = packet_;
-    Visit* top = stack_;
-    if (this->InfinitePoints().count() > 0)
-      *top++ = {this->InfinitePoints(), kLeafLink, std::numeric_limits<T>::infinity()};
-    *top++ = {tree.root().finite, kLeafLink, 0};
+    Visit* const bottom = stacks_ + slot * kStackSize;
+    Visit* top = tops_[slot];
     Narrow(collector.Bound());
     int64_t met = 0, reported = 0;
-    while (top > stack_ && !collector.full()) {
+    while (top > bottom && !collector.full()) {
       const auto [next, parent, gap] = *--top;
       if (gap > reach_ || (parent != kLeafLink && IsBeyond(parent, next.begin == parent))) continue;
       Subtree subtree = next;
-      while (!subtree.is_leaf()) {
-        // The way down needs only the column that was split.
-        const int axis = tree.AxisAt(subtree.link);
-        const T* const left_high = tree.BoxesAt(subtree.link) + query.depth + axis;
-        const T from_left = *query[axis] - *left_high,
-                from_right = left_high[query.depth] - *query[axis];
-        const int side = from_left > from_right;
-        *top++ = {tree.ChildOf(subtree, 1 - side), subtree.link, std::max(from_left, from_right)};
-        subtree = tree.ChildOf(subtree, side);
-      }
+      while (!IsMetWhole(subtree)) Descend(tree, query, subtree, top);
       if (MeetLeaf(subtree, collector)) Narrow(collector.Bound());
-      this->Report(met += std::min<int64_t>(subtree.count(), kMostLeaf), reported, 1, false);
+      this->Report(met += std::min<int64_t>(subtree.count(), kMostMetWhole), reported, 1, false);
     }
     this->Report(met, reported, 1, true);
   }
@@ -57,6 +57,52 @@ class LoneWalker : public Walker<T> {
     uint32_t parent;  // This is the link of the node that has its box, if there is one.
     T gap;            // All of its points lie at least this far from the query along one column.
   };
+
+  static constexpr int kStackSize = kMostLevels + 3;
+
+  // A subtree is a range, so a small one can be met as if it were a leaf.
+  HWY_INLINE bool IsMetWhole(const Subtree& subtree) const {
+    return subtree.is_leaf() | (subtree.count() <= most_met_whole_);
+  }
+
+  // Goes to the nearer child and leaves the other for later. That needs only the split column.
+  static HWY_INLINE void Descend(const Tree<T>& tree, const Columns<T>& query, Subtree& subtree,
+                                 Visit*& top) {
+    const int axis = tree.AxisAt(subtree.link);
+    const T* const left_high = tree.BoxesAt(subtree.link) + query.depth + axis;
+    const T from_left = *query[axis] - *left_high,
+            from_right = left_high[query.depth] - *query[axis];
+    const int side = from_left > from_right;
+    *top++ = {tree.ChildOf(subtree, 1 - side), subtree.link, std::max(from_left, from_right)};
+    subtree = tree.ChildOf(subtree, side);
+  }
+
+  // Takes a few queries down to their first leaves. Each step waits for the load of the last, so
+  // the queries take turns, and their waits overlap. The last of them has the first stack.
+  HWY_NOINLINE void StartWalks(int64_t first) {
+    const Tree<T> tree = tree_;
+    const Columns<T> queries = this->queries_.columns();
+    const int64_t end = std::min<int64_t>(first + most_started_, this->queries_.root().finite.end);
+    const int64_t count = end - first;
+    started_ = {first, end};
+    Subtree reached[kDescentsTogether];
+    for (int slot = 0; slot < count; ++slot) {
+      Visit*& top = tops_[slot] = stacks_ + slot * kStackSize;
+      if (this->InfinitePoints().count() > 0)
+        *top++ = {this->InfinitePoints(), kLeafLink, std::numeric_limits<T>::infinity()};
+      reached[slot] = tree.root().finite;
+    }
+    for (uint64_t going = IsMetWhole(tree.root().finite) ? 0 : (1U << count) - 1; going != 0;) {
+      ForEachBit(going, [&](int slot) __attribute__((always_inline)) {
+        Descend(tree, queries.From(end - slot - 1), reached[slot], tops_[slot]);
+        going &= ~(uint64_t{IsMetWhole(reached[slot])} << slot);
+      });
+    }
+    for (int slot = 0; slot < count; ++slot) {
+      *tops_[slot]++ = {reached[slot], kLeafLink, 0};
+      tree.Prefetch(reached[slot]);
+    }
+  }
 
   // No coordinate differs by more than the norm, so a point beyond the reach is beyond the bound.
   HWY_INLINE void Narrow(T bound) {
@@ -78,7 +124,7 @@ class LoneWalker : public Walker<T> {
     const Tag<Row> integers;
     const bool coincident = leaf.link == kCoincidentLink;
     const int count = coincident ? 1 : static_cast<int>(leaf.count());
-    kernels_.SumPackets(tree_.columns().From(leaf.begin), count, packet_, distances_);
+    kernels_.SumPackets(tree_.columns().From(leaf.begin), count, packet_, cutoffs_[0], distances_);
     if (coincident) {
       if (distances_[0] > cutoffs_[0]) return false;
       this->Finish(1, [&](int64_t /*place*/) { return std::pair(0, leaf.begin); });
@@ -91,6 +137,8 @@ class LoneWalker : public Walker<T> {
     int hits = 0;
     for (int j = 0; j < count; j += kLanes<T>) {
       const Vec<T> sums = hn::Load(d, distances_ + j);
+      // Among few points a hit is too likely for this branch to be predicted.
+      if (count > kMostLeaf && hn::AllFalse(d, sums <= hn::Load(d, cutoffs_))) continue;
       const Vec<Row> rows = tree_.RowsFrom(leaf.begin + j);
       auto hit =
           hn::And(hn::RebindMask(integers, sums <= hn::Load(d, cutoffs_)),
@@ -114,11 +162,15 @@ class LoneWalker : public Walker<T> {
     return collector.Take(hits, distances_, rows_);
   }
 
-  Visit* stack_;
+  int most_met_whole_;
+  int most_started_;
+  Visit* stacks_;
+  Visit* tops_[kDescentsTogether];
+  Range started_{};  // The queries at these positions have their stacks ready.
   Row own_point_ = -1;
   T reach_ = 0;
   HWY_ALIGN T cutoffs_[kLanes<T>];
-  Row rows_[kMostLeaf + kLanes<T>];
+  Row rows_[kMostMetWhole + kLanes<T>];
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

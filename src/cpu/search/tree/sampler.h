@@ -82,7 +82,7 @@ class TreeSampler {
     for (int64_t first = leaf.begin; first < leaf.end; first += kMostSampledLeaf) {
       const auto count = static_cast<int>(std::min<int64_t>(leaf.end - first, kMostSampledLeaf));
       const Columns<T> points = tree_.columns().From(first);
-      kernels_.SumPackets(points, count, pick(), distances_);
+      kernels_.SumPackets(points, count, pick(), std::numeric_limits<T>::infinity(), distances_);
       const int doubts = kernels_.Finish(distances_, count, trust_zero_, distances_, doubts_);
       for (const int64_t j : std::span(doubts_, doubts)) {
         kernels_.Measure(

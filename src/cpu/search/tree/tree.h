@@ -83,8 +83,18 @@ class Tree {
   uint32_t& AxisAt(uint32_t link) const { return LinksAt(link)[2]; }
 
   Subtree ChildOf(const Subtree& parent, int side) const {
-    return {side == 0 ? parent.begin : parent.link, side == 0 ? parent.link : parent.end,
-            LinksAt(parent.link)[side]};
+    // A branch on the side would be mispredicted half of the time.
+    const uint32_t right = -static_cast<uint32_t>(side);
+    return {parent.begin + ((parent.link - parent.begin) & right),
+            parent.link + ((parent.end - parent.link) & right), LinksAt(parent.link)[side]};
+  }
+
+  HWY_INLINE void Prefetch(const Subtree& leaf) const {
+    for (int k = 0; k <= depth_; ++k) {
+      const T* const column = values() + k * stride_ + leaf.begin;
+      for (size_t at = 0; at < kMostLeaf; at += kCacheLine / sizeof(T))
+        __builtin_prefetch(column + at);
+    }
   }
 
  private:

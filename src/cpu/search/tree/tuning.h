@@ -15,6 +15,17 @@ inline constexpr int kMostQueryLeaf = 20;
 // Sampling updates whole leaves for one point at a time, which repays longer ones.
 inline constexpr int kMostSampledLeaf = 256;
 
+// A lone query meets so many points at once, without asking the last splits. Those prune the less,
+// the more columns and neighbours there are.
+inline constexpr int kMostMetWhole = 256;
+template <class T>
+int MostMetWhole(int64_t depth, int64_t k) {
+  return static_cast<int>(std::min<int64_t>(2 * (depth * kLanes<T> + k), kMostMetWhole));
+}
+
+// So many lone queries go down to their first leaves together.
+inline constexpr int kDescentsTogether = 8;
+
 // More points than this are sorted into a list sooner than inserted one by one.
 inline constexpr int kMostInserted = 8;
 

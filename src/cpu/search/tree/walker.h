@@ -22,8 +22,8 @@ class Walker {
         kernels_(kernels),
         packet_{arena.Take<T>(job.pairs.depth * kLanes<T>), kLanes<T>,
                 static_cast<int>(job.pairs.depth)},
-        distances_(arena.Take<T>((kMostLeaf + 1) * kLanes<T>)),
-        doubts_(arena.Take<int64_t>(kMostLeaf * kLanes<T> + kOverrunPadding)),
+        distances_(arena.Take<T>(kMostSums + kLanes<T>)),
+        doubts_(arena.Take<int64_t>(kMostSums + kOverrunPadding)),
         scratch_(arena.Take<T>(RowPair<T>::ScratchSize(job.pairs.depth))) {}
 
   void SetTrees(const Tree<T>& queries, const Tree<T>& points, const Candidates& candidates) {
@@ -49,6 +49,8 @@ class Walker {
   }
 
  protected:
+  static constexpr int kMostSums = std::max(kMostLeaf * kLanes<T>, kMostMetWhole);
+
   // Takes the finite queries at some positions of their own tree. Spare lanes repeat the first.
   void LoadPacket(int64_t first, int count) {
     const Tag<T> d;
