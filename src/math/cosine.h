@@ -117,8 +117,12 @@ CALIPERS_ANY_DEVICE double MeasureCosineDistance(const Row& a, const Row& b, int
     sums = {MulAdd(x, x, sums[0]), MulAdd(y, y, sums[1]), MulAdd(x, y, sums[2])};
   });
   const double distance = 1 - xy / std::sqrt(xx * yy);
-  const bool plain = IsModerate(xx) && IsModerate(yy) && distance >= kLeastPlain;
-  return Min(plain ? distance : CarefulCosineDistance<T, Walk>(a, b, depth), 2.0);
+  const bool moderate = IsModerate(xx) && IsModerate(yy);
+  if (moderate && distance >= kLeastPlain) return Min(distance, 2.0);
+  // Duplicates are common, and quick to tell.
+  const auto add_gap = [](Wide x, Wide y, auto& sums) { sums[0] += Abs(x - y); };
+  if (moderate && xx == yy && Walk::template Sum<1>(a, b, depth, add_gap)[0] == 0) return 0;
+  return Min(CarefulCosineDistance<T, Walk>(a, b, depth), 2.0);
 }
 
 // The part along a row of the gradient of its unit row.

@@ -167,11 +167,15 @@ template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE double RescaledProduct(const Row& a, const Row& b, int64_t depth) {
   using Wide = typename Walk::Wide;
   if (depth == 0) return 0;
-  const double x_power = PowerToOne(Walk::ValueAt(a, Walk::PivotOf(a, depth)));
-  const double y_power = PowerToOne(Walk::ValueAt(b, Walk::PivotOf(b, depth)));
+  // No product of two floats leaves the range of double.
+  const auto power_of = [&](const Row& row) -> double {
+    return std::is_same_v<T, float> ? 1 : PowerToOne(Walk::ValueAt(row, Walk::PivotOf(row, depth)));
+  };
+  const double x_power = power_of(a), y_power = power_of(b);
   const auto [product] = Walk::template Sum<1>(a, b, depth, [&](Wide x, Wide y, auto& sums) {
     sums[0] = MulAdd(x * Splat<Wide>(x_power), y * Splat<Wide>(y_power), sums[0]);
   });
+  if (std::is_same_v<T, float>) return product;
   return std::ldexp(product, -std::ilogb(x_power) - std::ilogb(y_power));
 }
 

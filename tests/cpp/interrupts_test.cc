@@ -127,6 +127,8 @@ TEST_F(Interrupts, SearchesStop) {
     ExpectKnnStops(way, kMany / 4, kMany, 64, 3, kEuclidean);
   }
   ExpectKnnStops("direct, swapped", kMany / 4, kMany, 64, 1, Minkowski(1));
+  for (const char* way : {"tree", "tree, packets", "query lanes"})
+    ExpectKnnStops(way, kMany, kMany - 1, 16, 1, kEuclidean);
   ExpectKnnStops("direct, merged", 1, kEndless, 8, 5, Minkowski(1));
   const int64_t n = kMany / 4;
   ExpectStops(calipers_plan_chamfer, In({n, 64}), In({n, 64}), nullptr, nullptr, kEuclidean,

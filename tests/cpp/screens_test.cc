@@ -24,6 +24,7 @@ enum class Data : uint8_t {
   kWildSizes,
   kTiny,
   kNotFinite,
+  kManyInfinities,
   kOrigins,
   kDuplicates,
   kBinary,
@@ -54,22 +55,24 @@ Array<T> Draw(Data data, int64_t rows, int64_t depth, std::mt19937& random) {
       // Values just either side of a half are then nearly equal, but a whole step apart in codes.
       const T half = std::array<T, 4>{0.499, 0.501, 0.501, 0.499}[(lot / 64 + (noise > 1)) % 4];
       const T half_step = c == 0 ? 127 : lot % 8 == 0 ? std::round(half) : half;
-      const T values[kKindsOfData] = {noise,
-                                      300 + pattern + noise / 1000,
-                                      c < 2 ? 1000 * noise : noise,
-                                      odd ? noise * size : noise,
-                                      noise * std::sqrt(Limits::min()) / 8,
-                                      odd && chosen ? special : noise,
-                                      odd ? 0 : noise,
-                                      pattern,
-                                      static_cast<T>(noise > 1),
-                                      static_cast<T>(chosen),
-                                      std::round(noise) / 4,
-                                      lot / 1000 % 4 == 0 ? half_step : 0,
-                                      (lot % 3 == 0   ? 0
-                                       : lot % 3 == 1 ? 1
-                                                      : -1) *
-                                          (1 + noise / 1000)};
+      const T values[kKindsOfData] = {
+          noise,
+          300 + pattern + noise / 1000,
+          c < 2 ? 1000 * noise : noise,
+          odd ? noise * size : noise,
+          noise * std::sqrt(Limits::min()) / 8,
+          odd && chosen ? special : noise,
+          odd && (chosen || c % 4 == 1) ? noise * Limits::infinity() : noise,
+          odd ? 0 : noise,
+          pattern,
+          static_cast<T>(noise > 1),
+          static_cast<T>(chosen),
+          std::round(noise) / 4,
+          lot / 1000 % 4 == 0 ? half_step : 0,
+          (lot % 3 == 0   ? 0
+           : lot % 3 == 1 ? 1
+                          : -1) *
+              (1 + noise / 1000)};
       points[i][c] = values[static_cast<int>(data)];
     }
   }

@@ -1,10 +1,18 @@
 #include "cpu/pairs/metric_kernels.h"
 
+#include "cpu/pairs/row_kind.h"
+
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
 template <class T>
 HWY_NOINLINE T MeasureCarefully(const RowPair<T>& pair, const Traits& traits, double p) {
+  // Sparse rows are often at right angles, and a search must measure many such ties.
+  const bool may_be_right_angle = traits.repair == Repair::kAngle && pair.depth <= kWorkPerReport &&
+                                  pair.x.template Holds<T>() && pair.y.template Holds<T>();
+  if (may_be_right_angle &&
+      AreDisjoint(pair.x.template As<T>(), pair.y.template As<T>(), pair.depth))
+    return 1;
   return math::MeasureCarefully<T>(pair, traits, p);
 }
 

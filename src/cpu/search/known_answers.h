@@ -1,5 +1,7 @@
 // Some queries are equally far from every finite point: those with a NaN or an infinity, and for
 // some metrics those of zeros. Their neighbours are simply the first rows, so they need no search.
+//
+// An inner product with an infinity is infinite or NaN, and the first rows of each kind come first.
 #pragma once
 
 #include <optional>
@@ -11,38 +13,80 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 // The distance from such a query to every finite point. Its distance to any other point is that or
-// NaN.
+// NaN. For an inner product this is only the best that can occur.
 template <class T>
 std::optional<T> KnownDistance(const Traits& traits, RowKind query) {
   using Limits = std::numeric_limits<T>;
   if (query.has_nan || (query.has_infinity && traits.nan_at_infinity)) return Limits::quiet_NaN();
-  if (query.has_infinity && traits.norm_degree > 0) return Limits::infinity();
+  if (query.has_infinity && (traits.norm_degree > 0 || traits.sums_products))
+    return Limits::infinity();
   if (query.is_zero && traits.normalises) return Limits::quiet_NaN();
   if (query.is_zero && traits.sums_products) return T{0};
   return std::nullopt;
 }
 
+// Up to a vector of a query's columns, from its first infinite one on. Where the query has several
+// infinities, their products with nearly any point have both signs, and so add up to NaN.
+template <class T>
+class InfiniteColumns {
+ public:
+  InfiniteColumns(const Matrix& query, int64_t depth) {
+    while (!std::isinf(query.At<T>(0, first_))) {
+      if (++first_ % kPairsPerReport == 0) Worked(kPairsPerReport * kPairWork);
+    }
+    count_ = std::min<int64_t>(depth - first_, kLanes<T>);
+    values_ = Load(query);
+  }
+
+  HWY_INLINE bool GiveNan(const Matrix& point) const {
+    const Tag<T> d;
+    const Vec<T> products = hn::IfThenElseZero(hn::IsInf(values_), values_ * Load(point));
+    return !hn::AllTrue(d, products >= hn::Zero(d)) & !hn::AllTrue(d, products <= hn::Zero(d));
+  }
+
+ private:
+  HWY_INLINE Vec<T> Load(const Matrix& row) const {
+    T scratch[kLanes<T>];
+    return hn::LoadN(Tag<T>(), FetchRow(row.From(0, first_), count_, scratch), count_);
+  }
+
+  Vec<T> values_;
+  int64_t first_ = 0, count_;
+};
+
 // Calls take(distance, j) with the neighbours of query i in order, while that returns true.
 // `origin` is the pair of the first rows of both sides.
 template <class T, class Take>
-void ForEachKnownNeighbour(const MetricKernels<T>& kernels, const RowPair<T>& origin,
-                           const Candidates& candidates, int64_t i, T known, const Take& take) {
-  const auto gives_nan = [&](int64_t j) {
-    const RowKind kind = KindOfRow(origin.y.From(j), origin.depth, origin.scratch);
-    if (kind.has_nan || !kind.has_infinity) return kind.has_nan;
+void ForEachKnownNeighbour(const MetricKernels<T>& kernels, const Traits& traits,
+                           const RowPair<T>& origin, const Candidates& candidates, int64_t i,
+                           T known, const Take& take) {
+  constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+  std::optional<InfiniteColumns<T>> infinite;
+  if (traits.sums_products && std::isinf(known)) infinite.emplace(origin.x.From(i), origin.depth);
+  const auto distance_to = [&](int64_t j) {
+    if (std::isnan(known) || (infinite && infinite->GiveNan(origin.y.From(j)))) return kNan;
+    if (!infinite) {
+      const RowKind kind = KindOfRow(origin.y.From(j), origin.depth, origin.scratch);
+      if (kind.has_nan || !kind.has_infinity) return kind.has_nan ? kNan : known;
+    }
     T distance;
     kernels.Measure(origin.From(i, j), FirstRows(1), &distance);
-    return std::isnan(distance);
+    return std::isnan(distance) || infinite ? distance : known;
   };
-  for (const T distance : {known, std::numeric_limits<T>::quiet_NaN()}) {
+  bool met_opposite = false;
+  // Returns whether more are wanted.
+  const auto take_all = [&](T wanted) {
     for (int64_t j = 0; j < candidates.y_length; ++j) {
       if (j % kMostBundle == kMostBundle - 1) Worked(kMostBundle * (origin.depth + kPairWork));
       if (!candidates.Admit(i, j)) continue;
-      if (!std::isnan(known) && gives_nan(j) != std::isnan(distance)) continue;
-      if (!take(distance, j)) return;
+      const T distance = distance_to(j);
+      met_opposite |= infinite && distance == -known;
+      if ((std::isnan(wanted) ? std::isnan(distance) : distance == wanted) && !take(wanted, j))
+        return false;
     }
-    if (std::isnan(known)) return;
-  }
+    return true;
+  };
+  if (take_all(known) && !std::isnan(known) && (!met_opposite || take_all(-known))) take_all(kNan);
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

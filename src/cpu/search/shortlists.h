@@ -366,7 +366,7 @@ class Shortlists {
       std::copy_n(best_.indices + list * k_, listed, taken);
       std::sort(taken, taken + listed);
       ForEachKnownNeighbour(
-          kernels_, origin_, candidates_, first_ + list,
+          kernels_, traits_, origin_, candidates_, first_ + list,
           known.value_or(std::numeric_limits<T>::quiet_NaN()), [&](T distance, int64_t j) {
             return std::binary_search(taken, taken + listed, j) || put(distance, base_ + j);
           });

@@ -243,8 +243,8 @@ class LaneSearcher {
         job_.pairs.traits, KindOfRow(origin_.x.From(query), origin_.depth, scratch_));
     if (!known) return false;
     indices_[query] = -1;
-    ForEachKnownNeighbour(kernels_, origin_.From(-first, 0), candidates_, first + query, *known,
-                          [&](T distance, int64_t j) {
+    ForEachKnownNeighbour(kernels_, job_.pairs.traits, origin_.From(-first, 0), candidates_,
+                          first + query, *known, [&](T distance, int64_t j) {
                             distances_[query] = distance;
                             indices_[query] = j;
                             return false;

@@ -77,7 +77,8 @@ void WalkQueries(Driver& driver, const NeighbourJob& job, const TreeWalk& walk,
                                                 : std::numeric_limits<T>::quiet_NaN();
       searcher.ListKnown(row, known, [&](const auto& take) {
         if (!padding)
-          ForEachKnownNeighbour(kernels, searcher.walker.origin(), candidates, row, known, take);
+          ForEachKnownNeighbour(kernels, pairs.traits, searcher.walker.origin(), candidates, row,
+                                known, take);
       });
       Count(Way::kKnown, padding ? 0 : candidates.y_length);
     }
