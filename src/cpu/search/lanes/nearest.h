@@ -18,7 +18,7 @@ inline bool AllowsQueryLanes(const NeighbourJob& job) {
 // Estimates the search of one query among so many coded points.
 inline double NanosecondsOfLane(int64_t points, int64_t depth) {
   const auto words = static_cast<double>(CeilDiv(depth, 2));
-  return 7 + 1.1 * words + (0.06 + 0.122 * words) * static_cast<double>(points) / kLanes<float>;
+  return 8 + 0.8 * words + (0.09 + 0.115 * words) * static_cast<double>(points) / kLanes<float>;
 }
 
 // Cuts the rows of x into tasks, and estimates the time of them all together.
@@ -33,9 +33,9 @@ struct LaneShares {
         std::max(workers * (keeps_codes ? kBlocksPerThread : 1), CeilDiv(m, kMostLaneQueries));
     x = {pairs.x.rows, RoundUp(CeilDiv(m, parts), kPanelWidth<float>)};
     const int64_t codings = keeps_codes ? std::min(workers, x.per_batch()) : x.per_batch();
-    nanoseconds =
-        real(pairs.batches()) * (real(codings) * (500 + real(n) * (0.6 + 0.4 * real(pairs.depth))) +
-                                 real(m) * NanosecondsOfLane(n, pairs.depth));
+    nanoseconds = real(pairs.batches()) *
+                  (real(codings) * (500 + real(n) * (1.1 + 0.25 * real(pairs.depth))) +
+                   real(m) * NanosecondsOfLane(n, pairs.depth));
   }
 
   Pieces x;

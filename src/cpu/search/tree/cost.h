@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/neighbour_job.h"
+#include "cpu/pairs/codes.h"
 #include "cpu/search/tree/forest.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
@@ -35,13 +36,17 @@ class SearchCosts {
         n_(static_cast<double>(pairs.y.rows)),
         k_(static_cast<double>(k)),
         depth_(static_cast<double>(pairs.depth)),
-        cost_(pairs.traits.cost) {}
+        cost_(pairs.traits.cost),
+        // A ball that holds k points sticks out of their cube the further, the smaller p is.
+        bulge_(0.45 + 0.75 / std::max(pairs.p, 1.0)),
+        has_codes_(AllowsCodes(pairs) && pairs.depth >= kMinIntegerDepth) {}
 
   double Scan() const {
-    // From a few columns on, the screens of the Euclidean metrics hide the rest.
-    const double terms = cost_ == 1 ? std::min(depth_, 5.0) : depth_ * cost_;
-    const double ranking = k_ > 1 ? 3.6 * k_ * std::log2(1 + n_ / k_) : 0;
-    return 0.17 * n_ * depth_ + m_ * (12 + ranking + 0.33 * (terms + 1) * n_ / kLanes<T>);
+    const double ranking = k_ > 1 ? 72 + 3.5 * k_ * std::log2(1 + n_ / k_) : 0;
+    const double vectors = m_ * n_ / kLanes<T>;
+    const double in_floats = n_ * (0.7 + 0.05 * depth_) + vectors * (0.66 + 0.19 * depth_ * cost_);
+    const double in_codes = n_ * (5.8 + 0.1 * depth_) + m_ * 14 + vectors * (1.16 + 0.035 * depth_);
+    return m_ * (30 + ranking) + (has_codes_ ? std::min(in_floats, in_codes) : in_floats);
   }
 
   double Build(double points) const {
@@ -53,22 +58,27 @@ class SearchCosts {
     // queries'. Each is about a cube, whose edge is counted in spacings of the points.
     const auto edge_of = [&](double points) { return std::pow(points, 1 / depth_); };
     const double queries = std::min<double>(m_, kLanes<T>), levels = std::log2(1 + n_);
-    const double edge = edge_of(32) + 0.9 * edge_of(k_);
-    const double met_alone = std::min(n_, std::pow(edge, depth_));
-    const double met_together = std::min(
-        {n_, queries * met_alone, std::pow(edge + 0.9 * edge_of((queries - 1) * n_ / m_), depth_)});
-    const double alone = levels * (6.5 + 0.22 * met_alone) + 6 * k_ +
+    const double leaf = edge_of(32), list = edge_of(k_);
+    const double met_alone = std::min(n_, std::pow(leaf + bulge_ * list, depth_));
+    // The boxes of a packet's walk are asked on the way down too, and so prune more.
+    const double edge = leaf + (bulge_ - 0.3) * list;
+    const double met_by_lane = std::min(n_, std::pow(edge, depth_));
+    const double met_together =
+        std::min({n_, queries * met_by_lane,
+                  std::pow(edge + 0.9 * edge_of((queries - 1) * n_ / m_), depth_)});
+    const double alone = levels * (14 + 0.085 * met_alone) + 6.3 * k_ +
                          0.3 * met_alone * depth_ * (cost_ - 1) / kLanes<T>;
     const double together =
-        (33 * levels * met_together / met_alone + 0.45 * met_together * (depth_ * cost_ + 1) +
-         11 * k_ * (1 + 0.15 * k_) * std::log2(1 + met_together / k_) * kLanes<T> / 16) /
+        (25 * levels * met_together / met_by_lane + 0.45 * met_together * (depth_ * cost_ + 1) +
+         13 * k_ * (1 + 0.15 * k_) * std::log2(1 + met_together / k_) * kLanes<T> / 16) /
         queries;
     const bool in_packets = Takes(Way::kPackets, together < alone);
     return {in_packets, (in_packets ? together : alone) * kWorkPerNanosecond};
   }
 
  private:
-  double m_, n_, k_, depth_, cost_;
+  double m_, n_, k_, depth_, cost_, bulge_;
+  bool has_codes_;
 };
 
 // A tree copies its points, which a view may repeat far beyond the memory that they take.
