@@ -107,8 +107,10 @@ std::optional<TreeRoute> ChooseTreeRoute(const NeighbourJob& job, int64_t k) {
   const SearchCosts<T> costs(pairs, k);
   const auto batches = static_cast<double>(pairs.batches());
   const double scan = NanosecondsOfScan<T>(job, k);
-  // The rest of the estimate would take a small call a noticeable time.
-  if (!Takes(Way::kTree, scan > kNanosecondsPerTree)) return {};
+  // The rest of the estimate would take a small call a noticeable time, and is too hopeful where a
+  // tree prunes nothing.
+  const bool prunes = pairs.y.rows >> pairs.depth >= kLeastPointsPerOrthant / 4;
+  if (!Takes(Way::kTree, prunes && scan > kNanosecondsPerTree)) return {};
 
   const auto build = [&](const Side& side, const std::optional<MatrixLayout>& lengths) {
     return costs.Build(static_cast<double>(side.rows)) *
