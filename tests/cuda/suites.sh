@@ -8,7 +8,7 @@ small_tests+=':*ZeroGradient*:Metrics.InnerProduct*:Metrics.Canberra*'
 
 # These are about the host's threads, its interrupts, and the CPU's own routes and operators.
 cpu_tests='Neighbours.SameResultForEveryThreadCount*:Neighbours.RoundingToIntegers*'
-cpu_tests+=':Cpu*:*CpuRoutes.*:*Interrupts.*'
+cpu_tests+=':Cpu*:*Interrupts.*'
 
 # at PLACE COMMAND...: with the place's library for the real one.
 at() {

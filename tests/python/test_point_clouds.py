@@ -29,11 +29,11 @@ def assert_all_same(got, want):
 
 
 def test_large_clouds_take_the_tree():
-    y = np.random.default_rng(0).random((9000, 3))
+    y = np.random.default_rng(0).random((40000, 3))
     with taken("tree"):
         calipers.knn(y[:3000], y, 8)
     with taken("tree"):
-        calipers.chamfer(y[:5000], y)
+        calipers.chamfer(y[:30000], y)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
