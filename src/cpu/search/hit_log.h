@@ -87,26 +87,46 @@ class HitLog {
     if (++size_ >= limit_) MakeRoom();
   }
 
-  // Adds one point for the slots whose lanes are offered it. Returns whether any took it.
-  HWY_INLINE bool AddToLanes(Vec<K> orders, K index, hn::Mask<Tag<K>> offered) {
+  // Adds some points, each for the slots whose lanes are offered it. hit_at(n) gives its distances,
+  // row and lanes. Returns whether any slot took one.
+  template <class HitAt>
+  HWY_INLINE bool AddToLanes(int count, const HitAt& hit_at) {
     const Tag<K> d;
-    const auto hit = hn::And(offered, orders <= hn::Load(d, bounds_));
+    const auto orders_of = [](Vec<T> distances) { return math::OrderedBits(distances); };
+    Vec<K> bounds = hn::Load(d, bounds_);
     if (only_counts_) {
-      const Vec<K> before = hn::Load(d, counts_);
-      const auto wanted = hn::And(hit, before < hn::Set(d, most_));
-      const Vec<K> counts = hn::MaskedAddOr(before, wanted, before, hn::Set(d, 1));
+      const Vec<K> before = hn::Load(d, counts_), most = hn::Set(d, most_);
+      Vec<K> counts = before;
+      for (int n = 0; n < count; ++n) {
+        const auto [distances, row, lanes] = hit_at(n);
+        const auto hit = hn::And(hn::RebindMask(d, lanes), orders_of(distances) <= bounds);
+        counts = hn::MaskedAddOr(counts, hn::And(hit, counts < most), counts, hn::Set(d, 1));
+      }
       hn::Store(counts, d, counts_);
-      hn::Store(
-          hn::IfThenElse(counts == hn::Set(d, most_), hn::Set(d, Nearest()), hn::Load(d, bounds_)),
-          d, bounds_);
-      return !hn::AllFalse(d, wanted);
+      hn::Store(hn::IfThenElse(counts == most, hn::Set(d, Nearest()), bounds), d, bounds_);
+      return !hn::AllTrue(d, counts == before);
     }
-    const int64_t size = size_;
-    hn::StoreU(hn::Compress(orders, hit), d, log_.orders + size);
-    hn::StoreU(hn::Set(d, index), d, log_.indices + size);
-    hn::StoreU(hn::Compress(hn::Iota(d, 0), hit), d, slots_ + size);
-    if ((size_ = size + hn::CountTrue(d, hit)) >= limit_) MakeRoom();
-    return !hn::AllFalse(d, hit);
+    // The stores below could alias any member.
+    const Hits<K> log = log_;
+    K* const slots = slots_;
+    const int64_t limit = limit_;
+    int64_t size = size_, taken = 0;
+    for (int n = 0; n < count; ++n) {
+      const auto [distances, row, lanes] = hit_at(n);
+      const auto hit = hn::And(hn::RebindMask(d, lanes), orders_of(distances) <= bounds);
+      hn::StoreU(hn::Compress(orders_of(distances), hit), d, log.orders + size);
+      hn::StoreU(hn::Set(d, row), d, log.indices + size);
+      hn::StoreU(hn::Compress(hn::Iota(d, 0), hit), d, slots + size);
+      const auto added = static_cast<int64_t>(hn::CountTrue(d, hit));
+      taken += added;
+      if (HWY_LIKELY((size += added) < limit)) continue;
+      size_ = size;
+      MakeRoom();
+      size = size_;
+      bounds = hn::Load(d, bounds_);
+    }
+    size_ = size;
+    return taken > 0;
   }
 
  private:

@@ -61,10 +61,40 @@ HWY_INLINE bool RankHits(const Hits<K>& hits, int count, K* ranks) {
   return hn::ReduceSum(d, total) == static_cast<K>(count * (count - 1) / 2);
 }
 
-// Puts the first `wanted` of `count` hits in order, at the front. `scratch` is as long as `hits`.
+// Drops most of the hits that are not among the first `wanted`, and counts the rest. The lanes'
+// least orders belong to different hits, so any `wanted` of them bound those. There are at least as
+// many hits as lanes, and at least as many lanes as are wanted.
+template <class K>
+HWY_INLINE int64_t DropFarHits(const Hits<K> hits, int64_t count, int64_t wanted) {
+  const Tag<K> d;
+  Vec<K> least = hn::LoadU(d, hits.orders);
+  for (int64_t i = kLanes<K>; i + kLanes<K> <= count; i += kLanes<K>)
+    least = hn::Min(least, hn::LoadU(d, hits.orders + i));
+  Vec<K> smaller = hn::Zero(d);
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes<K>; ++lane) {
+    const Vec<K> other = hn::TableLookupLanes(least, hn::IndicesFromVec(d, hn::Set(d, lane)));
+    smaller = hn::MaskedAddOr(smaller, other < least, smaller, hn::Set(d, 1));
+  }
+  const Vec<K> bound = hn::MaxOfLanes(d, hn::IfThenElseZero(smaller < hn::Set(d, wanted), least));
+  int64_t kept = 0;
+  ForEachVector<K>(count, [&](int64_t i, auto lanes) {
+    const Vec<K> order = hn::LoadU(d, hits.orders + i), index = hn::LoadU(d, hits.indices + i);
+    const auto near = hn::And(hn::FirstN(d, lanes), order <= bound);
+    StoreUpTo(hn::Compress(order, near), d, hits.orders + kept, lanes);
+    StoreUpTo(hn::Compress(index, near), d, hits.indices + kept, lanes);
+    kept += hn::CountTrue(d, near);
+  });
+  return kept;
+}
+
+// Puts the first `wanted` of `count` hits in order, at the front, and may lose the
+// others. `scratch` is as long as `hits`.
 template <class K>
 void SortHits(Hits<K> hits, int64_t count, int64_t wanted, Hits<K> scratch) {
   const Tag<K> d;
+  if (wanted < kLanes<K> && count >= 2 * kLanes<K> + wanted && count <= kWorkPerReport)
+    count = DropFarHits(hits, count, wanted);
   while (count > kMostRanked<K>) {
     // The pivot is the median of three, at places that no order in the data is likely to match.
     const auto hit_at = [&](int64_t share) {

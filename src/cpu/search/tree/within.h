@@ -45,13 +45,7 @@ class WithinInTree {
 
   template <class HitAt>
   HWY_INLINE bool Take(int count, const HitAt& hit_at) {
-    bool taken = false;
-    for (int hit = 0; hit < count; ++hit) {
-      const auto [distances, row, lanes] = hit_at(hit);
-      taken |=
-          log_.AddToLanes(math::OrderedBits(distances), row, hn::RebindMask(Tag<Key<T>>(), lanes));
-    }
-    return taken;
+    return log_.AddToLanes(count, hit_at);
   }
 
   HWY_INLINE bool Take(int count, const T* distances, const typename Tree<T>::Row* rows) {
