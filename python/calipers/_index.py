@@ -4,7 +4,7 @@ The library's own index tensor is called the structure here, to tell it from the
 """
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -121,6 +121,9 @@ class Index:
     def __len__(self) -> int:
         return len(self._points)
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("an Index is no array of points; call its own knn or radius")
+
     def __repr__(self) -> str:
         rows, columns = self.shape
         device = str(getattr(self._points, "device", "cpu"))
@@ -134,7 +137,9 @@ class Index:
     def __getstate__(self) -> dict[str, Any]:
         # The pickler gets a copy, as it may hand the memory out, or move it to share it.
         points = self._points.clone() if are_tensors(self._points) else self._points.copy()
-        return {"version": _PICKLE_VERSION, "points": points, "p": self._p, "metric": self._metric}
+        state = {"version": _PICKLE_VERSION, "points": points, "p": self._p, "metric": self._metric}
+        # A subclass may have attributes of its own.
+        return state | ({"attributes": vars(self)} if hasattr(self, "__dict__") else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _PICKLE_VERSION:
@@ -143,6 +148,8 @@ class Index:
                 f"calipers reads only those up to {_PICKLE_VERSION}"
             )
         Index.__init__(self, state["points"], state["p"], metric=state["metric"])
+        for name, value in state.get("attributes", {}).items():
+            setattr(self, name, value)
 
     def _operands(self, x: Any, mask: Any) -> tuple[Any, Any, Any, Any, Any]:
         """What searches for `x`, and the queries, points, mask and structure in its form."""
@@ -151,7 +158,7 @@ class Index:
         if self._arrays is None:
             if not _tensors.index.can_share(self._points):
                 return self._operands(_tensors.index.queries_beside(x, self._points), mask)
-            self._arrays = _tensors.index.as_arrays(self._points, self._structure)
+            self._arrays = _tensors.index.shared_arrays(self._points, self._structure)
         points, structure = self._arrays
         if type(x) is not np.ndarray or x.dtype is not points.dtype or not x.flags.aligned:
             x = _in_dtype(as_input(x), points.dtype)

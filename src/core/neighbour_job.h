@@ -26,8 +26,9 @@ struct NeighbourJob {
   // A side searches if it has a place for its neighbours. If y does, as for Chamfer, k is 1.
   std::optional<NeighbourLayout> of_x, of_y;
   int64_t self_offset = 0;
-  std::optional<MatrixLayout> mask{};  // One row of bools says which rows of y may be found.
-  std::optional<int> index{};          // The operand that an IndexJob wrote for y.
+  std::optional<MatrixLayout> mask =
+      std::nullopt;                         // One row of bools says which rows of y may be found.
+  std::optional<int> index = std::nullopt;  // The operand that an IndexJob wrote for y.
 };
 
 // Flat lists hold the neighbours of one query after another. This is where a query's first offset
@@ -66,7 +67,7 @@ struct NeighbourBackwardJob {
   int64_t k;  // For flat lists this is their capacity, or 0 if there are no queries.
   MatrixLayout grad, indices;
   std::optional<MatrixLayout> grad_x, grad_y;
-  std::optional<FlatLists> lists{};  // If this is set, `grad` and `indices` are flat.
+  std::optional<FlatLists> lists = std::nullopt;  // If this is set, `grad` and `indices` are flat.
 };
 
 }  // namespace calipers

@@ -9,14 +9,14 @@ namespace calipers {
 namespace {
 
 // The tensor's last `kept` dimensions are not batches.
-void RequireBroadcast(const Tensor& tensor, int kept, const Dims& batch) {
+void RequireBroadcast(const Tensor& tensor, int kept, const Dims& batch, const char* advice = "") {
   bool fits = tensor.rank() - kept <= batch.rank();
   for (int i = 0; fits && i < tensor.rank() - kept; ++i) {
     const int64_t size = tensor.shape.FromBack(i + kept);
     fits = size == 1 || size == batch.FromBack(i);
   }
   Require(fits, Status::kBadShape, tensor.name, " has shape ", tensor.shape,
-          ", which does not broadcast to the batch shape ", batch);
+          ", which does not broadcast to the batch shape ", batch, advice);
 }
 
 MatrixLayout LayOutMask(const PairsBuilder& builder, const Tensor& mask, int64_t n,
@@ -25,7 +25,7 @@ MatrixLayout LayOutMask(const PairsBuilder& builder, const Tensor& mask, int64_t
           ", but must be bool");
   Require(mask.rank() > 0 && mask.shape.FromBack(0) == n, Status::kBadShape, "mask has shape ",
           mask.shape, ", but needs one entry for each of the ", n, " points");
-  RequireBroadcast(mask, 1, batch);
+  RequireBroadcast(mask, 1, batch, "; for a mask for each query, make each query a batch");
   return builder.LayoutOf(mask, 1);
 }
 

@@ -162,7 +162,7 @@ TEST_P(CpuTree, PicksTheFarthestPointsOfThePlainLoop) {
     const int64_t k = 1 + drawn.Below(drawn.y.size(0)), start = drawn.Below(drawn.y.size(0));
     const auto by = [&](const char* ways) {
       const ForcedWays forced(ways);
-      const Array<int64_t> picks({k}, CALIPERS_INT64);
+      Array<int64_t> picks({k}, CALIPERS_INT64);
       Compute(calipers_plan_farthest_points, drawn.y.get(), nullptr, drawn.metric, start,
               picks.get());
       return picks;

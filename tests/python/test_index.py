@@ -262,6 +262,34 @@ QJR0lGKMAXCURz/wAAAAAAAAjAZtZXRyaWOUjAltaW5rb3dza2mUdWIu
 """
 
 
+class Labelled(calipers.Index):
+    def __init__(self, y, labels):
+        super().__init__(y)
+        self.labels = labels
+
+
+def test_a_subclass_keeps_its_attributes_in_a_pickle():
+    loaded = pickle.loads(pickle.dumps(Labelled([[0.0], [5.0]], ["near", "far"])))
+    assert loaded.labels[loaded.knn([[4.0]], 1).indices.item()] == "far"
+
+
+def test_the_first_array_query_may_come_inside_a_transform():
+    index = calipers.Index(torch.tensor([[0.0], [5.0]]))
+    scaled = torch.func.grad(lambda w: w * index.knn(np.full((1, 1), 3.0), 1).distances.item())
+    assert scaled(torch.tensor(1.0)) == 2
+
+
+def test_likely_slips_are_named():
+    y = np.zeros((3, 2))
+    index = calipers.Index(y)
+    with pytest.raises(TypeError, match="knn: an Index is no array of points"):
+        calipers.knn(y, index, 1)
+    with pytest.raises(ValueError, match="make each query a batch"):
+        index.knn(y, 1, mask=np.ones((3, 3), bool))
+    with pytest.raises(TypeError, match="does not fit 64 bits"):
+        index.knn(y, 2**70)
+
+
 def test_the_first_stored_format_loads_and_a_later_one_is_refused():
     index = pickle.loads(base64.b64decode(FIRST_FORMAT))
     found = index.knn([[0, 0]], 3)

@@ -63,6 +63,12 @@ def can_share(points: Tensor) -> bool:
     return points.is_cpu and type(points) is Tensor
 
 
+def shared_arrays(points: Tensor, structure: Tensor | None) -> list[Any]:
+    """Views of an index's own tensors, which a running `torch.func` transform must not wrap."""
+    with torch._C._DisableFuncTorch():
+        return as_arrays(points, structure)
+
+
 def as_arrays(*tensors: Tensor | None) -> list[Any]:
     """Views of the tensors, or copies of those on other devices."""
     return [None if tensor is None else _as_array(tensor) for tensor in tensors]

@@ -120,7 +120,7 @@ void Coder<T>::CodeGroups(const Matrix& points, int rows, const CodeOrigin<T>& o
   for (int j = 0; j < rows; j += kWidth) {
     const int count = std::min(rows - j, kWidth);
     const auto group = [&]<class Word>(Word* place) {
-      constexpr int kWords = sizeof(Word) / sizeof(float);
+      constexpr int kWords = std::is_same_v<Word, double> ? 2 : 1;
       CopyBlock(Matrix::Of(reinterpret_cast<Word*>(ungrouped_), stride_ / kWords).Transposed(),
                 Matrix::Of(place, CodeLayout::kGroupRows), layout_.words / kWords, count);
     };

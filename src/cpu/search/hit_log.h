@@ -119,7 +119,8 @@ class HitLog {
       hn::StoreU(hn::Compress(hn::Iota(d, 0), hit), d, slots + size);
       const auto added = static_cast<int64_t>(hn::CountTrue(d, hit));
       taken += added;
-      if (HWY_LIKELY((size += added) < limit)) continue;
+      size += added;
+      if (HWY_LIKELY(size < limit)) continue;
       size_ = size;
       MakeRoom();
       size = size_;

@@ -38,10 +38,15 @@ class InfiniteColumns {
     values_ = Load(query);
   }
 
-  HWY_INLINE bool GiveNan(const Matrix& point) const {
+  // The inner product with the point is this, or else NaN.
+  HWY_INLINE T SumWith(const Matrix& point) const {
+    using Limits = std::numeric_limits<T>;
     const Tag<T> d;
     const Vec<T> products = hn::IfThenElseZero(hn::IsInf(values_), values_ * Load(point));
-    return !hn::AllTrue(d, products >= hn::Zero(d)) & !hn::AllTrue(d, products <= hn::Zero(d));
+    static constexpr T kSums[] = {Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity()};
+    return kSums[hn::AllTrue(d, products >= hn::Zero(d))
+                     ? 1
+                     : 2 * hn::AllTrue(d, products <= hn::Zero(d))];
   }
 
  private:
@@ -63,15 +68,14 @@ void ForEachKnownNeighbour(const MetricKernels<T>& kernels, const Traits& traits
   constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
   std::optional<InfiniteColumns<T>> infinite;
   if (traits.sums_products && std::isinf(known)) infinite.emplace(origin.x.From(i), origin.depth);
-  const auto distance_to = [&](int64_t j) {
-    if (std::isnan(known) || (infinite && infinite->GiveNan(origin.y.From(j)))) return kNan;
+  const auto measures_nan = [&](int64_t j) {
     if (!infinite) {
       const RowKind kind = KindOfRow(origin.y.From(j), origin.depth, origin.scratch);
-      if (kind.has_nan || !kind.has_infinity) return kind.has_nan ? kNan : known;
+      if (kind.has_nan || !kind.has_infinity) return kind.has_nan;
     }
     T distance;
     kernels.Measure(origin.From(i, j), FirstRows(1), &distance);
-    return std::isnan(distance) || infinite ? distance : known;
+    return std::isnan(distance);
   };
   bool met_opposite = false;
   // Returns whether more are wanted.
@@ -79,10 +83,11 @@ void ForEachKnownNeighbour(const MetricKernels<T>& kernels, const Traits& traits
     for (int64_t j = 0; j < candidates.y_length; ++j) {
       if (j % kMostBundle == kMostBundle - 1) Worked(kMostBundle * (origin.depth + kPairWork));
       if (!candidates.Admit(i, j)) continue;
-      const T distance = distance_to(j);
-      met_opposite |= infinite && distance == -known;
-      if ((std::isnan(wanted) ? std::isnan(distance) : distance == wanted) && !take(wanted, j))
-        return false;
+      const T unless_nan = infinite ? infinite->SumWith(origin.y.From(j)) : known;
+      met_opposite |= infinite && unless_nan == -known;
+      const bool found = std::isnan(wanted) ? std::isnan(unless_nan) || measures_nan(j)
+                                            : unless_nan == wanted && !measures_nan(j);
+      if (found && !take(wanted, j)) return false;
     }
     return true;
   };

@@ -13,7 +13,7 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 struct SearchRoute {
-  std::optional<TreeRoute> tree{};  // If this is set, the rest is not.
+  std::optional<TreeRoute> tree = std::nullopt;  // If this is set, the rest is not.
   bool copies_y = false;
   bool swaps = false;
   bool reads_codes = false;  // The integer form takes the codes of y from the index.

@@ -182,7 +182,7 @@ class LaneSearcher {
     };
     queries_.words == 2 ? find(std::integral_constant<int, 2>()) : find(queries_.words);
     Count(Way::kQueryLanes, real * n);
-    Worked(kQueries * (n * (depth / 2 + 1) + kWorkPerNeighbour));
+    Worked(kQueries * (n * queries_.words + static_cast<int64_t>(kWorkPerNeighbour)));
     spare_rivals_ += real * rivals_per_query_;
     return MeasureLeaders(first, real) && MeasureRivals();
   }

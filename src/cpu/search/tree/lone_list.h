@@ -42,7 +42,8 @@ class LoneList {
         hn::StoreU(hn::LoadU(d, reinterpret_cast<const K*>(rows) + n), d,
                    hits_.indices + count_ + n);
       }
-      if ((count_ += count) < limit_) return false;
+      count_ += count;
+      if (count_ < limit_) return false;
       SortHits(hits_, count_, k_, scratch_);
       count_ = k_;
       if (!fits_vector()) limit_ = k_ + k_ / 2;
