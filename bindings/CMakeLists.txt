@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS python/array.cc
                     python/distance.cc python/elementwise.cc python/exit.cc python/module.cc
-                    python/search.cc)
+                    python/reduction.cc python/search.cc)
 target_link_libraries(_native PRIVATE calipers)
 target_compile_options(_native PRIVATE -Wall -Wextra)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")

@@ -14,6 +14,7 @@ add_library(
   capi/library.cc
   capi/log.cc
   capi/plan.cc
+  capi/reduction.cc
   capi/search.cc
   capi/translate.cc
   core/elementwise_job.cc
@@ -37,6 +38,7 @@ add_library(
   ops/pairs.cc
   ops/pdist.cc
   ops/radius.cc
+  ops/reduction.cc
   ops/search.cc)
 target_include_directories(calipers_front PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(calipers_front PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
@@ -68,6 +70,8 @@ set(kernel_sources
     cpu/pairs/product_form.cc
     cpu/pairs/strided_matrix.cc
     cpu/pairs/tile_loop.cc
+    cpu/reduce/reductions.cc
+    cpu/reduce/term_kernels.cc
     cpu/search/farthest_points.cc
     cpu/search/index.cc
     cpu/search/lanes/nearest.cc

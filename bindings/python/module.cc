@@ -69,6 +69,7 @@ NB_MODULE(_native, module) {
              [](const char* name) { Check(calipers_set_instruction_set(name)); });
   DefineDistances(module);
   DefineSearches(module);
+  DefineReductions(module);
   DefineElementwise(module);
 }
 

@@ -7,6 +7,7 @@ namespace calipers::python {
 
 void DefineDistances(nanobind::module_& module);
 void DefineSearches(nanobind::module_& module);
+void DefineReductions(nanobind::module_& module);
 void DefineElementwise(nanobind::module_& module);
 
 }  // namespace calipers::python

@@ -34,7 +34,7 @@ struct Derivatives {
   // One tangent for each output. It runs within Record and is not kept.
   std::function<Tensors(const Tensors& saved, const Tensors& tangents)> forward;
   // All that `backward` captures. Compiled autograd reuses a rule with the same name and options.
-  std::array<double, 3> options = {};
+  std::array<double, 5> options = {};
   bool saves_inputs = true;
   bool saves_outputs = false;
 };

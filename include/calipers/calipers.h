@@ -384,6 +384,50 @@ CALIPERS_API calipers_status calipers_plan_farthest_points(
     const calipers_context* context, const calipers_tensor* x, const calipers_tensor* lengths,
     calipers_metric metric, int64_t start, const calipers_tensor* indices, calipers_plan** plan);
 
+/* ---- Reductions: sums over y of a function of the distance. They run on the CPU only. ---- */
+
+/* All but the last are kernels of r, the Euclidean distance in lengthscales. */
+typedef CALIPERS_ENUM(calipers_reduction_kind){
+    CALIPERS_GAUSSIAN = 0,  /* exp(-r^2 / 2) */
+    CALIPERS_LAPLACE = 1,   /* exp(-r) */
+    CALIPERS_MATERN32 = 2,  /* (1 + sqrt(3) r) exp(-sqrt(3) r) */
+    CALIPERS_MATERN52 = 3,  /* (1 + sqrt(5) r + 5 r^2 / 3) exp(-sqrt(5) r) */
+    CALIPERS_ENERGY = 4,    /* -r */
+    CALIPERS_LOGSUMEXP = 5, /* log sum_j exp(values_j - scale distance_ij) */
+} calipers_reduction_kind;
+
+/* The batches are those of x and y, and the other tensors broadcast to them. For
+ * calipers_plan_bind it stands for its six tensors. */
+typedef struct calipers_reduction {
+  const calipers_tensor* x; /* (..., m, d) */
+  const calipers_tensor* y; /* (..., n, d) */
+  /* (..., n, c), which a kernel's terms multiply. For logsumexp c is 1, and NULL means zeros. */
+  const calipers_tensor* values;
+  /* One number or (..., 1); a kernel's lengthscale may also be (..., d). It is float64 for such
+   * points, and else float32. */
+  const calipers_tensor* scale;
+  const calipers_tensor* x_lengths; /* may be NULL; a padding row gets an empty sum */
+  const calipers_tensor* y_lengths; /* may be NULL */
+  calipers_reduction_kind kind;
+  calipers_metric metric; /* for CALIPERS_LOGSUMEXP */
+} calipers_reduction;
+
+/* out is (..., m, c). */
+CALIPERS_API calipers_status calipers_infer_reduction(const calipers_reduction* reduction,
+                                                      calipers_tensor* out);
+CALIPERS_API calipers_status calipers_plan_reduction(const calipers_context* context,
+                                                     const calipers_reduction* reduction,
+                                                     const calipers_tensor* out,
+                                                     calipers_plan** plan);
+
+/* Only logsumexp needs its result `out`. Any gradient may be NULL. Each has all batches, even where
+ * its tensor is broadcast, and grad_scale ends in a dimension for the scales. */
+CALIPERS_API calipers_status calipers_plan_reduction_backward(
+    const calipers_context* context, const calipers_reduction* reduction,
+    const calipers_tensor* grad, const calipers_tensor* out, const calipers_tensor* grad_x,
+    const calipers_tensor* grad_y, const calipers_tensor* grad_values,
+    const calipers_tensor* grad_scale, calipers_plan** plan);
+
 #ifdef __cplusplus
 }
 #endif

@@ -182,6 +182,30 @@ inline void FarthestPoints(In x, Out indices, calipers_metric metric = kEuclidea
   Plan(calipers_plan_farthest_points, nullptr, &x, nullptr, metric, start, &indices).Run();
 }
 
+namespace detail {
+
+inline void Reduce(calipers_reduction reduction, double scale, Out out) {
+  const auto narrow = static_cast<float>(scale);
+  const calipers_tensor view = out.dtype == CALIPERS_FLOAT64 ? View(&scale, {}) : View(&narrow, {});
+  reduction.scale = &view;
+  Plan(calipers_plan_reduction, nullptr, &reduction, &out).Run();
+}
+
+}  // namespace detail
+
+// v is (..., n, c), and out (..., m, c).
+inline void KernelMatmul(In x, In y, In v, Out out,
+                         calipers_reduction_kind kernel = CALIPERS_GAUSSIAN,
+                         double lengthscale = 1) {
+  detail::Reduce({&x, &y, &v, nullptr, nullptr, nullptr, kernel, kEuclidean}, lengthscale, out);
+}
+
+// bias is null or (..., n, 1), and out (..., m, 1).
+inline void LogSumExp(In x, In y, const calipers_tensor* bias, Out out, double scale = 1,
+                      calipers_metric metric = kSquaredEuclidean) {
+  detail::Reduce({&x, &y, bias, nullptr, nullptr, nullptr, CALIPERS_LOGSUMEXP, metric}, scale, out);
+}
+
 // Integers promote to float64 if `out` is float64, and else to float32.
 constexpr calipers_dtype DefaultFloatFor(Out out) {
   return out.dtype == CALIPERS_FLOAT64 ? CALIPERS_FLOAT64 : CALIPERS_FLOAT32;

@@ -17,6 +17,7 @@ from ._native import version as _version
 from ._neighbours import Neighbours, knn, knn_backward
 from ._plugin import disable, enable, enabled, enabled_operators, stats
 from ._radius import NeighbourLists, radius, radius_backward
+from ._reductions import kernel_matmul, kernel_matmul_backward, logsumexp, logsumexp_backward
 from ._settings import (
     backends,
     get_instruction_set,
@@ -49,8 +50,12 @@ __all__ = [
     "get_instruction_set",
     "get_num_threads",
     "instruction_sets",
+    "kernel_matmul",
+    "kernel_matmul_backward",
     "knn",
     "knn_backward",
+    "logsumexp",
+    "logsumexp_backward",
     "pdist",
     "pdist_backward",
     "radius",

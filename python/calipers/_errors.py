@@ -9,7 +9,7 @@ import re
 REFUSALS = (TypeError, ValueError, RuntimeError, OverflowError, MemoryError)
 
 # Other functions are built on these operators, as Chamfer is on knn.
-_INNER_OPERATOR = re.compile(r"^(cdist|pdist|knn|radius|index): ")
+_INNER_OPERATOR = re.compile(r"^(cdist|pdist|knn|radius|index|logsumexp|kernel_matmul): ")
 
 
 def name_function(function: str, error: Exception) -> None:

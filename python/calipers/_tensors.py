@@ -7,10 +7,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["distance", "elementwise", "index", "neighbours", "operands"]
+__all__ = ["distance", "elementwise", "index", "neighbours", "operands", "reductions"]
 
 if TYPE_CHECKING:
-    from ._torch import distance, elementwise, index, neighbours, operands
+    from ._torch import distance, elementwise, index, neighbours, operands, reductions
 else:
 
     def __getattr__(name: str) -> ModuleType:

@@ -8,6 +8,7 @@
 #include "core/elementwise_job.h"
 #include "core/kernel.h"
 #include "core/neighbour_job.h"
+#include "core/reduction_job.h"
 
 namespace calipers {
 
@@ -25,6 +26,7 @@ struct Backend {
   // A back end may lack these. Without the last two, its indexes are empty and searches scan.
   KernelMaker<RadiusJob> radius = nullptr;
   KernelMaker<FarthestJob> farthest_points = nullptr;
+  KernelMaker<ReductionJob> reduction = nullptr;
   KernelMaker<IndexJob> index = nullptr;
   int64_t (*index_bytes)(const Pairs& pairs) = nullptr;
 };

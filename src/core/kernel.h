@@ -7,7 +7,7 @@
 
 namespace calipers {
 
-inline constexpr int kMaxOperands = 9;
+inline constexpr int kMaxOperands = 12;
 
 // The data of an operator's tensors, in the order of its parameters.
 using Pointers = std::array<void*, kMaxOperands>;

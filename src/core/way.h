@@ -35,6 +35,7 @@ enum class Way : uint8_t {
   kRepaired,
   kRescaled,
   kNearlyParallel,
+  kSkipped,
   kMasked,
 };
 
@@ -42,7 +43,7 @@ inline constexpr std::array kWayNames = {
     "single pairs", "direct",   "shallow",  "product",         "integer",      "batch lanes",
     "query lanes",  "tree",     "packets",  "index",           "column lanes", "pair lanes",
     "chosen pairs", "swapped",  "mirrored", "copied",          "merged",       "refused",
-    "known",        "repaired", "rescaled", "nearly parallel", "masked"};
+    "known",        "repaired", "rescaled", "nearly parallel", "skipped", "masked"};
 static_assert(kWayNames.size() == static_cast<size_t>(Way::kMasked) + 1);
 
 // The number of pairs for each way.

@@ -26,6 +26,7 @@ extern constexpr Backend kBackend = {
     .neighbours_backward = MakeNeighboursBackward,
     .radius = MakeRadius,
     .farthest_points = MakeFarthestPoints,
+    .reduction = MakeReduction,
     .index = MakeIndex,
     .index_bytes = IndexBytes,
 };

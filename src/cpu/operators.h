@@ -14,6 +14,7 @@ std::unique_ptr<Kernel> MakeNeighbours(const Context&, const NeighbourJob&);
 std::unique_ptr<Kernel> MakeNeighboursBackward(const Context&, const NeighbourBackwardJob&);
 std::unique_ptr<Kernel> MakeRadius(const Context&, const RadiusJob&);
 std::unique_ptr<Kernel> MakeFarthestPoints(const Context&, const FarthestJob&);
+std::unique_ptr<Kernel> MakeReduction(const Context&, const ReductionJob&);
 std::unique_ptr<Kernel> MakeIndex(const Context&, const IndexJob&);
 int64_t IndexBytes(const Pairs&);
 

@@ -8,17 +8,6 @@
 namespace calipers {
 namespace {
 
-// The tensor's last `kept` dimensions are not batches.
-void RequireBroadcast(const Tensor& tensor, int kept, const Dims& batch, const char* advice = "") {
-  bool fits = tensor.rank() - kept <= batch.rank();
-  for (int i = 0; fits && i < tensor.rank() - kept; ++i) {
-    const int64_t size = tensor.shape.FromBack(i + kept);
-    fits = size == 1 || size == batch.FromBack(i);
-  }
-  Require(fits, Status::kBadShape, tensor.name, " has shape ", tensor.shape,
-          ", which does not broadcast to the batch shape ", batch, advice);
-}
-
 MatrixLayout LayOutMask(const PairsBuilder& builder, const Tensor& mask, int64_t n,
                         const Dims& batch) {
   Require(mask.dtype == DType::kBool, Status::kBadDType, "mask is ", mask.dtype,
@@ -30,6 +19,16 @@ MatrixLayout LayOutMask(const PairsBuilder& builder, const Tensor& mask, int64_t
 }
 
 }  // namespace
+
+void RequireBroadcast(const Tensor& tensor, int kept, const Dims& batch, const char* advice) {
+  bool fits = tensor.rank() - kept <= batch.rank();
+  for (int i = 0; fits && i < tensor.rank() - kept; ++i) {
+    const int64_t size = tensor.shape.FromBack(i + kept);
+    fits = size == 1 || size == batch.FromBack(i);
+  }
+  Require(fits, Status::kBadShape, tensor.name, " has shape ", tensor.shape,
+          ", which does not broadcast to the batch shape ", batch, advice);
+}
 
 void RequireInt64(const Tensor& tensor) {
   Require(tensor.dtype == DType::kInt64, Status::kBadDType, tensor.name, " is ", tensor.dtype,

@@ -25,6 +25,9 @@ struct Neighbours {
   const Tensor& indices;
 };
 
+// The tensor's last `kept` dimensions are not batches.
+void RequireBroadcast(const Tensor& tensor, int kept, const Dims& batch, const char* advice = "");
+
 void RequireInt64(const Tensor& tensor);
 
 // Checks that a tensor is one contiguous row.

@@ -11,7 +11,7 @@ from .build import adapter_library
 torch.ops.load_library(adapter_library())
 
 # After loading: these add shape and batching rules to the adapter's operators.
-from . import distance_rules, elementwise_rules, neighbour_rules  # noqa: E402, F401
+from . import distance_rules, elementwise_rules, neighbour_rules, reduction_rules  # noqa: E402, F401
 from .features import counters, in_force, is_recomputing, pin, pinned, switch  # noqa: E402
 
 __all__ = ["counters", "in_force", "is_recomputing", "pin", "pinned", "switch"]

@@ -8,15 +8,6 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 template <class T>
-struct WeighedBlock {
-  const MetricKernels<T>& kernels;  // The weights are meant for these.
-  const T* weights;
-  const T* references;
-  bool needs_remainders;  // What packing rounds away would show in the gradient.
-  bool ignores_pairs;
-};
-
-template <class T>
 class BlockWeights {
  public:
   BlockWeights(const DistanceBackwardJob& job, Form remeasuring, const Weigher<T>& weigher,
@@ -64,15 +55,12 @@ class BlockWeights {
       const auto [needs_care, ignored] = weigher_.WeighAsUsual(weighing(row, begin));
       found = {found.needs_care || needs_care, found.ignored || ignored};
     }
-    if (!found.needs_care || !weigher_.rescaled())
-      return {weigher_.usual(), weights_, references_, found.needs_care, found.ignored};
-    for (int row = 0; row < block.x.rows; ++row) {
+    return weigher_.Conclude(found, block.x.rows, weights_, references_, [&](int row) {
       const int begin = FirstWeighed(row);
       weigher_.WeighRescaled(weighing(row, begin), [&](int j) {
         return tiles_.Pair(block.x.row + row, block.y.row + begin + j);
       });
-    }
-    return {*weigher_.rescaled(), weights_, references_, false, found.ignored};
+    });
   }
 
   // These two make it a consumer of the distances that are measured again.

@@ -1,6 +1,7 @@
 // Chooses the route of the gradients of cdist and pdist.
 #pragma once
 
+#include "cpu/gradient/block_slopes.h"
 #include "cpu/gradient/schedule.h"
 #include "cpu/pairs/batch_group.h"
 #include "cpu/pairs/tiling.h"
@@ -26,10 +27,6 @@ GradientRoute ChooseGradientRoute(const Context& context, const DistanceBackward
 
   const Pairs pairs = job.grad_x ? job.pairs : job.pairs.Swapped();
   const int64_t depth = pairs.depth, padded_depth = RoundUp(depth, kLanes<T>);
-  const int64_t n = std::min<int64_t>(pairs.y.rows, kGradientBlock);
-  const bool pair_lanes_pay =
-      pairs.x.rows >= kMinPairLaneRows &&
-      depth * (RoundUp(n, kLanes<T>) + kPairsPerLaneReduction) < padded_depth * n;
 
   const GradientSchedule schedule(pairs);
   const double work = WorkOf(pairs, WorkOfPair(padded_depth, pairs.traits.cost + 1));
@@ -39,7 +36,7 @@ GradientRoute ChooseGradientRoute(const Context& context, const DistanceBackward
   const bool splits =
       pairs.x.shared_batches * schedule.tracks() < tracks_per_thread * threads && !remeasures;
   return {.swaps = !job.grad_x,
-          .pairs_in_lanes = depth <= kGradientWidth<T> && Takes(Way::kPairLanes, pair_lanes_pay),
+          .pairs_in_lanes = TakesPairLanes<T>(pairs),
           .remeasuring =
               remeasures ? ChooseForm(pairs, PackingPays<T>(pairs), false) : Form::kSinglePairs,
           .schedule = schedule,

@@ -2,19 +2,12 @@
 // bound, and else in the workspace.
 #pragma once
 
+#include "cpu/gradient/block_slopes.h"
 #include "cpu/gradient/schedule.h"
 #include "cpu/pairs/driver.h"
 #include "cpu/pairs/packer.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
-
-// Calls body(row, column, count) for each vector's worth of some rows. Dense rows are taken as one.
-template <class T, class Body>
-HWY_INLINE void ForEachInRows(int64_t rows, int64_t width, bool dense, const Body& body) {
-  ForEachVector<T>(dense ? rows * width : width, [&](int64_t c, auto count) {
-    for (int64_t i = 0; i < (dense ? 1 : rows); ++i) body(i, c, count);
-  });
-}
 
 template <class T>
 class GradientTotals {
@@ -52,23 +45,8 @@ class GradientTotals {
   }
 
   void Add(const Piece& piece, int replica, int64_t column, int width, Rows<T> terms) const {
-    const Tag<T> d;
-    const Matrix sums = Sums(piece, replica, column);
-    T* const errors = compensated_ ? errors_ + Offset(piece, replica, column) : nullptr;
-    const bool dense = terms.stride == width && sums.row_stride == width;
-    ForEachInRows<T>(piece.rows, width, dense, [&](int64_t i, int64_t c, auto count) {
-      const int64_t at = i * sums.row_stride + c;
-      const Vec<T> term = LoadUpTo(d, terms[i] + c, count);
-      Vec<T> sum = LoadUpTo(d, sums.As<T>() + at, count);
-      if (errors == nullptr) {
-        sum += term;
-      } else {
-        Vec<T> error = LoadUpTo(d, errors + at, count);
-        math::AddCompensated(term, sum, error);
-        StoreUpTo(error, d, errors + at, count);
-      }
-      StoreUpTo(sum, d, sums.As<T>() + at, count);
-    });
+    AddCompensatedRows(terms, piece.rows, width, Sums(piece, replica, column),
+                       compensated_ ? errors_ + Offset(piece, replica, column) : nullptr);
   }
 
   // Adds up the replicas, and writes the output.

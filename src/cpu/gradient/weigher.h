@@ -6,6 +6,15 @@
 namespace calipers::cpu::CALIPERS_ISA {
 
 template <class T>
+struct WeighedBlock {
+  const MetricKernels<T>& kernels;  // The weights are meant for these.
+  const T* weights;
+  const T* references;
+  bool needs_remainders;  // What packing rounds away would show in the gradient.
+  bool ignores_pairs;
+};
+
+template <class T>
 class Weigher {
  public:
   // Below `least_distance`, the distances that it will be given have lost digits.
@@ -16,9 +25,6 @@ class Weigher {
   }
 
   const MetricKernels<T>& usual() const { return *usual_; }
-
-  // Where pairs need care these take over. Only a metric that divides by the distance has them.
-  const MetricKernels<T>* rescaled() const { return rescaled_.get(); }
 
   WeightsFound WeighAsUsual(const Weighing<T>& pairs) const {
     return usual_->Weigh(pairs, least_distance_);
@@ -47,10 +53,22 @@ class Weigher {
     return *rescaled_;
   }
 
+  // Ends a block whose rows were weighed as usual. rescale(row) calls WeighRescaled for one.
+  template <class Rescale>
+  WeighedBlock<T> Conclude(WeightsFound found, int rows, const T* weights, const T* references,
+                           const Rescale& rescale) const {
+    if (!found.needs_care || !rescaled_)
+      return {*usual_, weights, references, found.needs_care, found.ignored};
+    for (int row = 0; row < rows; ++row) rescale(row);
+    return {*rescaled_, weights, references, false, found.ignored};
+  }
+
  private:
   double p_;
   T least_distance_;
-  std::unique_ptr<const MetricKernels<T>> usual_, rescaled_;
+  std::unique_ptr<const MetricKernels<T>> usual_;
+  // Where pairs need care these take over. Only a metric that divides by the distance has them.
+  std::unique_ptr<const MetricKernels<T>> rescaled_;
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

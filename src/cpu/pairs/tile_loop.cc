@@ -54,7 +54,7 @@ void TileLoop<T>::Run(const Block& block, StripSet strips, SumsTaker<T>& taker) 
   x_packer_.Prepare(x_.From(block.x.row), block.x.rows);
   if (!multiplies_.has_value()) {
     if (centre_) centre_->Choose(x_, m_, y_, n_);
-    multiplies_ = product_ && (traits_.sums_products || product_->Resolves());
+    multiplies_ = product_ && !scales_ && (traits_.sums_products || product_->Resolves());
   }
   if (*multiplies_) strips = SumPanels(block, strips, &*product_, taker);
   if (strips.none()) return;

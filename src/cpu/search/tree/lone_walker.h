@@ -62,7 +62,7 @@ class LoneWalker : public Walker<T> {
 
   // A subtree is a range, so a small one can be met as if it were a leaf.
   HWY_INLINE bool IsMetWhole(const Subtree& subtree) const {
-    return subtree.is_leaf() | (subtree.count() <= most_met_whole_);
+    return subtree.count() <= most_met_whole_ || subtree.is_leaf();
   }
 
   // Goes to the nearer child and leaves the other for later. That needs only the split column.

@@ -1,0 +1,37 @@
+"""The reductions on tensors."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .operands import float_tensors, index_tensor, tensor_beside
+
+reduce = torch.ops.calipers.reduce.default
+
+
+def converted(
+    x: Any, y: Any, values: Any, scale: Any, x_lengths: object, y_lengths: object, name: str
+) -> tuple[Any, Any, Any, Any, Any, Any]:
+    """As `_reductions._converted`."""
+    x, y = float_tensors(x, y)
+    if values is None:
+        values = y.new_zeros(y.shape[-2:-1])
+    elif isinstance(values, Tensor) and not (values.is_floating_point() or values.is_complex()):
+        values = values.to(y.dtype)
+    x, y, values = float_tensors(x, y, values)
+    dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
+    if isinstance(scale, int | float | torch.SymFloat):
+        scale = x.new_ones(1, dtype=dtype) * scale
+    elif isinstance(scale, list | tuple):
+        scale = torch.tensor(scale, dtype=dtype, device=x.device)
+    elif not isinstance(scale, Tensor):
+        scale = tensor_beside(scale, x)
+    if scale.is_complex():
+        raise TypeError(f"{name} is {scale.dtype}, but must be real")
+    lengths = index_tensor("x_lengths", x_lengths, x), index_tensor("y_lengths", y_lengths, x)
+    return x, y, values, torch.atleast_1d(scale.to(dtype)), *lengths
+
+
+def in_batches(x: Tensor, *batches: torch.Size) -> Tensor:
+    return x.expand(*torch.broadcast_shapes(x.shape[:-2], *batches), *x.shape[-2:])
