@@ -1,15 +1,16 @@
-"""Neighbour search over points that are sharded across the ranks of a `torch.distributed` group."""
+"""Searches and sums over points that are sharded across the ranks of a process group."""
 
 import hashlib
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from . import _neighbours
-from ._arrays import Array, are_tensors
+from . import _neighbours, _reductions
+from ._arrays import are_tensors
 from ._errors import REFUSALS, name_function
 from ._index import Index
 from ._neighbours import Neighbours
@@ -17,15 +18,17 @@ from ._points import SIMILARITIES, float_arrays, integer, map_once, metric_code
 from ._torch.index import as_arrays
 from ._torch.operands import float_tensors
 
-__all__ = ["knn"]
+__all__ = ["kernel_matmul", "knn", "logsumexp"]
+
+_Local = TypeVar("_Local")
 
 
 class _Report(NamedTuple):
-    """What a rank tells the others of its search."""
+    """What a rank tells the others of its work."""
 
     failure: str | None = None
     size: int = 0
-    call: tuple[Any, ...] = ()
+    call: tuple[Any, ...] = ()  # These must be the same on all ranks.
     query_digest: bytes = b""
 
 
@@ -52,21 +55,125 @@ def knn(
         raise
 
 
+def kernel_matmul(
+    x: Any,
+    y: Any,
+    v: Any,
+    *,
+    kernel: str = "gaussian",
+    lengthscale: Any = 1.0,
+    group: dist.ProcessGroup | None = None,
+) -> Any:
+    """`calipers.kernel_matmul` of `x` over the shards `y` and `v` of all ranks.
+
+    As for `knn`, every rank passes the same `x`, and gets the whole result without derivatives.
+    """
+    flat = False
+
+    def operands() -> _reductions.Operands:
+        nonlocal flat
+        made, flat = _reductions.kernel_operands(x, y, v, kernel, lengthscale, None, None)
+        return made
+
+    try:
+        out = _reduce_all(operands, y, torch.sum, group)
+        return out[..., 0] if flat else out
+    except REFUSALS as error:
+        name_function("distributed.kernel_matmul", error)
+        raise
+
+
+def logsumexp(
+    x: Any,
+    y: Any,
+    bias: Any = None,
+    *,
+    scale: Any = 1.0,
+    metric: str | None = None,
+    p: float = 2.0,
+    group: dist.ProcessGroup | None = None,
+) -> Any:
+    """`calipers.logsumexp` of `x` over the shards `y` and `bias` of all ranks, as above."""
+
+    def operands() -> _reductions.Operands:
+        return _reductions.log_operands(x, y, bias, scale, metric, p, None, None)
+
+    try:
+        return _reduce_all(operands, y, torch.logsumexp, group)[..., 0]
+    except REFUSALS as error:
+        name_function("distributed.logsumexp", error)
+        raise
+
+
+def _reduce_all(
+    make_operands: Callable[[], _reductions.Operands],
+    y: Any,
+    join: Callable[[Tensor, int], Tensor],
+    group: dist.ProcessGroup | None,
+) -> Any:
+    def reduce_shard() -> tuple[tuple[Tensor, Any], _Report]:
+        if y is None:
+            raise TypeError("y is None, but must be this rank's shard")
+        given = make_operands()
+        # Each rank's sum is rounded only once, with all the others.
+        x, shard, values = map(_widened, given[:3])
+        with torch.no_grad():
+            local = _reductions.reduce(given._replace(x=x, y=shard, values=values))
+        call = tuple(local.shape), str(given.x.dtype), given.scale.tolist(), *given[-3:]
+        return (torch.as_tensor(local), given.x.dtype), _Report(None, 0, call, _digest(x))
+
+    (local, dtype), reports = _on_all_ranks(
+        reduce_shard, "sum", "(shape, dtype, scale, kind, metric, p)", group
+    )
+    parts = [torch.empty_like(local) for _ in reports]
+    dist.all_gather(parts, local, group)
+    total = join(torch.stack(parts).double(), 0)
+    return total.to(dtype) if isinstance(dtype, torch.dtype) else total.numpy().astype(dtype)
+
+
+def _on_all_ranks(
+    work: Callable[[], tuple[_Local, _Report]], job: str, call: str, group: dist.ProcessGroup | None
+) -> tuple[_Local, list[_Report]]:
+    """This rank's result and all reports, if all ranks made the same call and none failed."""
+    failure = None
+    try:
+        local, own = work()
+    except Exception as error:  # The other ranks must not wait for this one.
+        failure, own = error, _Report(f"{type(error).__name__}: {error}")
+    reports: list[Any] = [None] * dist.get_world_size(group)
+    dist.all_gather_object(reports, own, group)
+    if failure is not None:
+        raise failure
+    first = reports[0]
+    for rank, report in enumerate(reports):
+        if report.failure is not None:
+            raise RuntimeError(f"the {job} failed on rank {rank}: {report.failure}")
+        if report.call != first.call:
+            raise RuntimeError(f"{call} is {first.call} on rank 0, but {report.call} on rank {rank}")
+        if report.query_digest != first.query_digest:
+            raise RuntimeError(
+                f"the queries on rank {rank} differ from those on rank 0; every rank must pass "
+                "the same x"
+            )
+    return local, reports
+
+
 def _search_all(
     x: Any, y: Any, k: int, p: float | None, metric: str | None, group: dist.ProcessGroup | None
 ) -> Neighbours:
-    failure = None
-    try:
+    def search_shard() -> tuple[tuple[Neighbours, Any], _Report]:
+        nonlocal k, metric
         k = integer("k", k)
-        p, metric = _metric_of(y, p, metric)
-        local, dtype, report = _search_shard(x, y, k, p, metric)
-    except Exception as error:  # The other ranks must not wait for this one.
-        failure, report = error, _Report(f"{type(error).__name__}: {error}")
-    reports: list[Any] = [None] * dist.get_world_size(group)
-    dist.all_gather_object(reports, report, group)
-    if failure is not None:
-        raise failure
-    sizes = _check_reports(reports, k)
+        power, metric = _metric_of(y, p, metric)
+        local, dtype, report = _search_shard(x, y, k, power, metric)
+        return (local, dtype), report
+
+    (local, dtype), reports = _on_all_ranks(
+        search_shard, "search", "(query shape, dtype, k, p, metric)", group
+    )
+    sizes = [report.size for report in reports]
+    if k > sum(sizes):
+        raise RuntimeError(f"k is {k}, but the shards have only {sum(sizes)} points")
 
     offset = sum(sizes[: dist.get_rank(group)])
     counts = [min(k, size) for size in sizes]
@@ -125,36 +232,15 @@ def _search_shard(x: Any, y: Any, k: int, p: float, metric: str) -> tuple[Neighb
                 x, y = map_once(_widened, (x, y))
             local = _neighbours.knn(x, y, min(k, size), p, metric=metric)
     call = (tuple(local.indices.shape[:-1]), str(dtype), k, float(p), metric)
-    report = _Report(None, size, call, _digest(x.numpy(force=True) if are_tensors(x) else x))
+    report = _Report(None, size, call, _digest(x))
     return Neighbours(*map(torch.as_tensor, local)), dtype, report
 
 
-def _digest(queries: Array) -> bytes:
+def _digest(queries: Any) -> bytes:
     """Equal values give equal digests, whatever their strides and the bits of a zero or a NaN."""
+    queries = queries.numpy(force=True) if are_tensors(queries) else queries
     canonical = np.where(np.isnan(queries), queries.dtype.type("nan"), queries + 0)
     return hashlib.sha256(np.ascontiguousarray(canonical).data).digest()
-
-
-def _check_reports(reports: list[_Report], k: int) -> list[int]:
-    """The sizes of the shards, if all ranks made the same search."""
-    first = reports[0]
-    for rank, report in enumerate(reports):
-        if report.failure is not None:
-            raise RuntimeError(f"the search failed on rank {rank}: {report.failure}")
-        if report.call != first.call:
-            raise RuntimeError(
-                f"(query shape, dtype, k, p, metric) is {first.call} on rank 0, "
-                f"but {report.call} on rank {rank}"
-            )
-        if report.query_digest != first.query_digest:
-            raise RuntimeError(
-                f"the queries on rank {rank} differ from those on rank 0; every rank must pass "
-                "the same x"
-            )
-    sizes = [report.size for report in reports]
-    if k > sum(sizes):
-        raise RuntimeError(f"k is {k}, but the shards have only {sum(sizes)} points")
-    return sizes
 
 
 def _join(local: Tensor, counts: list[int], group: dist.ProcessGroup | None) -> Tensor:

@@ -2,6 +2,7 @@
 // nearest come first, as what they add to the sums is what shows the others to be negligible.
 #pragma once
 
+#include "cpu/pairs/metric_kernels.h"
 #include "cpu/reduce/weighted_set.h"
 
 namespace calipers::cpu::CALIPERS_ISA {

@@ -66,10 +66,10 @@ class SearchCosts {
     const double met_together =
         std::min({n_, queries * met_by_lane,
                   std::pow(edge + 0.9 * edge_of((queries - 1) * n_ / m_), depth_)});
-    const double alone = levels * (14 + 0.085 * met_alone) + 6.3 * k_ +
+    const double alone = levels * (14 + 0.11 * met_alone) + 6.3 * k_ +
                          0.3 * met_alone * depth_ * (cost_ - 1) / kLanes<T>;
     const double together =
-        (25 * levels * met_together / met_by_lane + 0.45 * met_together * (depth_ * cost_ + 1) +
+        (20 * levels * met_together / met_by_lane + 0.45 * met_together * (depth_ * cost_ + 1) +
          13 * k_ * (1 + 0.15 * k_) * std::log2(1 + met_together / k_) * kLanes<T> / 16) /
         queries;
     const bool in_packets = Takes(Way::kPackets, together < alone);
