@@ -19,6 +19,7 @@ from . import (
     kernels,
     neighbours,
     radius,
+    reductions,
     slow_data,
 )
 from .harness import Case, use_threads
@@ -34,6 +35,8 @@ SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "index": ("A built index", indexes.cases),
     "radius": ("Radius search", radius.cases),
     "farthest": ("Farthest points", farthest.cases),
+    "reductions": ("Kernel sums and logsumexp", reductions.cases),
+    "reduction-jobs": ("Whole jobs on reductions", reductions.job_cases),
     "slow-data": ("Awkward data, against clean data", slow_data.cases),
     "elementwise": ("Elementwise, in cache", partial(elementwise.torch_cases, "64K")),
     "elementwise-tiny": ("Elementwise, 8 elements", partial(elementwise.torch_cases, "8")),

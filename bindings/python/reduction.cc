@@ -48,7 +48,8 @@ void ReduceBackward(const nb::tuple& operands, nb::handle grad, nb::handle out,
 void DefineReductions(nb::module_& module) {
   using namespace nb::literals;
   module.def("reduce", Reduce);
-  module.def("reduce_backward", ReduceBackward, "operands"_a, "grad"_a, "out"_a.none(), "gradients"_a);
+  module.def("reduce_backward", ReduceBackward, "operands"_a, "grad"_a, "out"_a.none(),
+             "gradients"_a);
 }
 
 }  // namespace calipers::python

@@ -61,7 +61,8 @@ TensorQuad ReduceBackwardKernel(const Tensor& grad, const Tensor& out, const Ten
   const auto gradient_of = [&](int input, const Tensor& like, int64_t own_rank) {
     if (!wanted[input]) return Tensor();
     std::vector<int64_t> shape(result.begin(), result.end() - 2);
-    for (int64_t dim = -own_rank; dim < 0; ++dim) shape.push_back(like.dim() == 0 ? 1 : like.size(dim));
+    for (int64_t dim = -own_rank; dim < 0; ++dim)
+      shape.push_back(like.dim() == 0 ? 1 : like.size(dim));
     return Empty(shape, like);
   };
   const Tensor of_x = gradient_of(0, x, 2), of_y = gradient_of(1, y, 2);

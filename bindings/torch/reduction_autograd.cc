@@ -39,7 +39,8 @@ struct ReductionRules {
                 },
             .forward =
                 [*this](const Tensors& saved, const Tensors& tangents) {
-                  const ReductionPoint direction = {tangents[0], {}, tangents[1], tangents[2], tangents[3]};
+                  const ReductionPoint direction = {
+                      tangents[0], {}, tangents[1], tangents[2], tangents[3]};
                   return Tensors{Curvature(saved, at::ones_like(saved[6]), direction).grad.clone()};
                 },
             .options = {static_cast<double>(metric), p, static_cast<double>(kind)},
@@ -58,8 +59,9 @@ struct ReductionRules {
                 },
             .forward =
                 [*this](const Tensors& saved, const Tensors& tangents) {
-                  const auto [x, grad, y, values, scale] = Curvature(
-                      saved, saved[6], {tangents[0], tangents[6], tangents[1], tangents[2], tangents[3]});
+                  const auto [x, grad, y, values, scale] =
+                      Curvature(saved, saved[6],
+                                {tangents[0], tangents[6], tangents[1], tangents[2], tangents[3]});
                   return Tensors{x.clone(), y.clone(), values.clone(), scale.clone()};
                 },
             .options = {static_cast<double>(metric), p, static_cast<double>(kind)}};
@@ -72,8 +74,8 @@ struct ReductionRules {
 Tensor ReduceAutograd(const Tensor& x, const Tensor& y, const Tensor& values, const Tensor& scale,
                       const OptionalTensor& x_lengths, const OptionalTensor& y_lengths,
                       int64_t kind, int64_t metric, double p) {
-  Tensor out =
-      BelowAutograd(Reductions().reduce, x, y, values, scale, x_lengths, y_lengths, kind, metric, p);
+  Tensor out = BelowAutograd(Reductions().reduce, x, y, values, scale, x_lengths, y_lengths, kind,
+                             metric, p);
   if (NeedsDerivatives(x, y, values, scale)) {
     Record({x, y, values, scale, x_lengths.value_or(Tensor()), y_lengths.value_or(Tensor())}, {out},
            ReductionRules{kind, metric, p}.OfResult());

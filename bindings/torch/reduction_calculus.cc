@@ -42,8 +42,8 @@ class SlabLoss {
     if (in_logs) no_y = no_y | values.isneginf();
     const Tensor own = x.masked_fill(no_x, 1), others = y.masked_fill(no_y, 1);
     const Tensor kept = values.masked_fill(no_y, 0);
-    const Tensor out = in_logs ? LogSumExp(own, others, kept, z[2], no_y)
-                               : Kernel(own, others, z[2]).matmul(kept);
+    const Tensor out =
+        in_logs ? LogSumExp(own, others, kept, z[2], no_y) : Kernel(own, others, z[2]).matmul(kept);
     return (out.masked_fill(no_x, 0) * grad.masked_fill(no_x, 0)).sum();
   }
 
@@ -108,10 +108,14 @@ Stacked GradientOfLoss(const SlabLoss& first_loss, const Stacked& z, int64_t ord
 
 Stacked GradientBySlabs(const Stacked& z, const ReductionOptions& options, int64_t depth,
                         int64_t order) {
-  const auto leaf = [](const Tensor& part) { return part.to(at::kDouble, false, true).requires_grad_(); };
+  const auto leaf = [](const Tensor& part) {
+    return part.to(at::kDouble, false, true).requires_grad_();
+  };
   Stacked total;
-  for (size_t i = 0; i < z.size(); ++i) total[i] = at::zeros(z[i].sizes(), z[i].options().dtype(at::kDouble));
-  const int64_t m = z[0].size(-2), pairs_per_row = z[1].numel() / std::max<int64_t>(z[1].size(-1), 1);
+  for (size_t i = 0; i < z.size(); ++i)
+    total[i] = at::zeros(z[i].sizes(), z[i].options().dtype(at::kDouble));
+  const int64_t m = z[0].size(-2),
+                pairs_per_row = z[1].numel() / std::max<int64_t>(z[1].size(-1), 1);
   if (pairs_per_row == 0) return total;
   const int64_t per_pair = options.kind == CALIPERS_LOGSUMEXP ? 1 : std::max<int64_t>(depth, 1);
   const int64_t step = std::max(kReducedSlabElements / (pairs_per_row * per_pair), int64_t{4});
@@ -141,7 +145,8 @@ TensorTriple LossGradientKernel(const Tensor& of_x, const Tensor& of_y, const Te
 }
 
 const auto& LossGradient() {
-  static const auto op = FindOperator<decltype(LossGradientKernel)>("calipers::_reduce_loss_gradient");
+  static const auto op =
+      FindOperator<decltype(LossGradientKernel)>("calipers::_reduce_loss_gradient");
   return op;
 }
 
@@ -214,7 +219,8 @@ ReductionPoint HessianProductAt(const ReductionPoint& point, const ReductionPoin
                    spread((scale.dim() == 0 ? scale.unsqueeze(0) : scale).unsqueeze(-2))};
   };
   const c10::SymInt depth = point.x.sym_size(-1);
-  const Tensors found = StackedHessianProduct(stacked(point), stacked(direction), options, depth, 0);
+  const Tensors found =
+      StackedHessianProduct(stacked(point), stacked(direction), options, depth, 0);
   const auto points_of = [&](const Tensor& both) { return both.slice_symint(-1, 0, depth); };
   const auto rest_of = [&](const Tensor& both) { return both.slice_symint(-1, depth); };
   return {points_of(found[0]), rest_of(found[0]), points_of(found[1]), rest_of(found[1]),

@@ -139,18 +139,37 @@ def kernel_operands(
     # As for a linear solver, a batch of vectors has the shape of y without its columns.
     flat = v.ndim == 1 or (v.ndim == y.ndim - 1 and v.shape == y.shape[:-1])
     v = v[..., None] if flat else v
-    return Operands(_in_all_batches(x, v, scale), y, v, scale, lengths[0], lengths[1], KERNELS[kernel], 0, 2.0), flat
+    return Operands(
+        _in_all_batches(x, v, scale), y, v, scale, lengths[0], lengths[1], KERNELS[kernel], 0, 2.0
+    ), flat
 
 
 def log_operands(
-    x: Any, y: Any, bias: Any, scale: Any, metric: str | None, p: float, x_lengths: Any, y_lengths: Any
+    x: Any,
+    y: Any,
+    bias: Any,
+    scale: Any,
+    metric: str | None,
+    p: float,
+    x_lengths: Any,
+    y_lengths: Any,
 ) -> Operands:
     code = metric_code(metric or ("sqeuclidean" if p == 2 else "minkowski"), p)
     x, y, bias, scale, *lengths = _converted(x, y, bias, scale, x_lengths, y_lengths, "scale")
     if bias.ndim == 0:
         raise ValueError("bias is one number, but must have an entry for each row of y")
     bias = bias[..., None]
-    return Operands(_in_all_batches(x, bias, scale), y, bias, scale, lengths[0], lengths[1], _LOGSUMEXP, code, float(p))
+    return Operands(
+        _in_all_batches(x, bias, scale),
+        y,
+        bias,
+        scale,
+        lengths[0],
+        lengths[1],
+        _LOGSUMEXP,
+        code,
+        float(p),
+    )
 
 
 def _converted(
@@ -166,12 +185,21 @@ def _converted(
     x, y = float_arrays(x, y)
     values = np.zeros(y.shape[-2:-1], y.dtype) if values is None else as_input(values)
     # Weights are often integers or booleans, which should not widen the points.
-    x, y, values = float_arrays(x, y, values.astype(y.dtype) if values.dtype.kind in "biu" else values)
+    x, y, values = float_arrays(
+        x, y, values.astype(y.dtype) if values.dtype.kind in "biu" else values
+    )
     scale = as_input(scale)
     if not np.can_cast(scale.dtype, np.float64, "same_kind"):
         raise TypeError(f"{name} is {scale.dtype}, but must be real")
     scale = np.atleast_1d(scale.astype(np.float64 if x.dtype == np.float64 else np.float32))
-    return x, y, values, scale, index_array("x_lengths", x_lengths), index_array("y_lengths", y_lengths)
+    return (
+        x,
+        y,
+        values,
+        scale,
+        index_array("x_lengths", x_lengths),
+        index_array("y_lengths", y_lengths),
+    )
 
 
 def _in_all_batches(x: Any, values: Any, scale: Any) -> Any:

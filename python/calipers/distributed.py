@@ -149,7 +149,9 @@ def _on_all_ranks(
         if report.failure is not None:
             raise RuntimeError(f"the {job} failed on rank {rank}: {report.failure}")
         if report.call != first.call:
-            raise RuntimeError(f"{call} is {first.call} on rank 0, but {report.call} on rank {rank}")
+            raise RuntimeError(
+                f"{call} is {first.call} on rank 0, but {report.call} on rank {rank}"
+            )
         if report.query_digest != first.query_digest:
             raise RuntimeError(
                 f"the queries on rank {rank} differ from those on rank 0; every rank must pass "

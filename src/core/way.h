@@ -43,7 +43,7 @@ inline constexpr std::array kWayNames = {
     "single pairs", "direct",   "shallow",  "product",         "integer",      "batch lanes",
     "query lanes",  "tree",     "packets",  "index",           "column lanes", "pair lanes",
     "chosen pairs", "swapped",  "mirrored", "copied",          "merged",       "refused",
-    "known",        "repaired", "rescaled", "nearly parallel", "skipped", "masked"};
+    "known",        "repaired", "rescaled", "nearly parallel", "skipped",      "masked"};
 static_assert(kWayNames.size() == static_cast<size_t>(Way::kMasked) + 1);
 
 // The number of pairs for each way.

@@ -24,7 +24,8 @@ void CheckValues(const Reduced& given, const Dims& batch) {
   const int64_t n = given.y.shape.FromBack(1);
   RequireSameDType(values, given.x);
   Require(values.rank() >= 2 && (!in_logs || values.shape.FromBack(0) == 1), Status::kBadShape,
-          values.name, " has shape ", values.shape, ", but needs rows", in_logs ? " of one column" : "");
+          values.name, " has shape ", values.shape, ", but needs rows",
+          in_logs ? " of one column" : "");
   Require(values.shape.FromBack(1) == n, Status::kBadShape, values.name, " has ",
           values.shape.FromBack(1), " rows, but y has ", n);
   RequireBroadcast(values, 2, batch);
@@ -97,8 +98,9 @@ Plan PlanReductionBackward(const Context& context, const Reduced& given, const T
   if (wanted.x) CheckLike(*wanted.x, x, InEachBatch(given, {m, depth}, x.dtype));
   if (wanted.y) CheckLike(*wanted.y, x, InEachBatch(given, {n, depth}, x.dtype));
   if (wanted.values) CheckLike(*wanted.values, x, InEachBatch(given, {n, WidthOf(given)}, x.dtype));
-  Plan plan({&x, &given.y, given.values, &given.scale, given.x_lengths, given.y_lengths, &grad, out},
-            {wanted.x, wanted.y, wanted.values, wanted.scale});
+  Plan plan(
+      {&x, &given.y, given.values, &given.scale, given.x_lengths, given.y_lengths, &grad, out},
+      {wanted.x, wanted.y, wanted.values, wanted.scale});
   const PairsBuilder builder = BuilderOf(plan, given);
   ReductionJob job = LayOut(builder, given);
   if (out) job.result = builder.LayoutOf(*out);

@@ -135,6 +135,18 @@ TEST_F(Interrupts, SearchesStop) {
               Out({n, 1}), Out({n, 1}, CALIPERS_INT64), Out({n, 1}), Out({n, 1}, CALIPERS_INT64));
 }
 
+TEST_F(Interrupts, ReductionsAndTheirGradientsStop) {
+  const int64_t n = kMany / 4;
+  const calipers_reduction sum = {In({n, 3}), In({n, 3}), In({n, 1}),       In({1}),
+                                  nullptr,    nullptr,    CALIPERS_LAPLACE, kEuclidean};
+  for (const char* way : {"direct", "tree"}) {
+    const ForcedWays forced(way);
+    ExpectStops(calipers_plan_reduction, &sum, Out({n, 1}));
+    ExpectStops(calipers_plan_reduction_backward, &sum, In({n, 1}), nullptr, nullptr, Out({n, 3}),
+                nullptr, Out({1}));
+  }
+}
+
 TEST_F(Interrupts, TheGradientOfASearchStops) {
   int64_t zero = 0;
   // The first is stopped while it checks its indices, and the second within its only point.

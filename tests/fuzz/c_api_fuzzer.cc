@@ -145,6 +145,35 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
   }
 }
 
+calipers_status PlanReduction(Operands& make, const calipers_context* context, bool backward,
+                              calipers_plan** plan) {
+  const auto [metric, dtype, batch, m, n, d, x_shape, y_shape] = MakeSets(make);
+  const auto kind = make.Choice<calipers_reduction_kind>(6);
+  const int64_t width = kind == CALIPERS_LOGSUMEXP ? 1 : make.Size(9);
+  const int64_t scales = kind != CALIPERS_LOGSUMEXP && make.Below(2) ? d : 1;
+  const calipers_dtype wide = dtype == CALIPERS_FLOAT64 ? dtype : CALIPERS_FLOAT32;
+  const calipers_reduction reduction = {make.Input(x_shape, dtype),
+                                        make.Input(y_shape, dtype),
+                                        make.Input(With(Narrowed(make, batch), {n, width}), dtype),
+                                        make.Input({scales}, wide),
+                                        MaybeLengths(make, batch),
+                                        MaybeLengths(make, batch),
+                                        kind,
+                                        metric};
+  const Shape result = Inferred({m, width}, calipers_infer_reduction, &reduction);
+  if (!backward)
+    return calipers_plan_reduction(context, &reduction, make.Output(result, dtype), plan);
+  const auto maybe = [&](const Shape& sizes, calipers_dtype type) {
+    Shape shape(result.begin(), result.end() - 2);
+    shape.insert(shape.end(), sizes.begin(), sizes.end());
+    return make.Below(3) == 2 ? nullptr : make.Output(shape, type);
+  };
+  return calipers_plan_reduction_backward(context, &reduction, make.Input(result, dtype),
+                                          make.Input(result, dtype), maybe({m, d}, dtype),
+                                          maybe({n, d}, dtype), maybe({n, width}, dtype),
+                                          maybe({scales}, wide), plan);
+}
+
 // What sets an operator's run apart.
 struct Quirks {
   bool may_alias = false;
@@ -338,15 +367,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     while (count > 0) task(argument, --count);
   };
   const calipers_context context = {in_turn, nullptr, static_cast<int32_t>(make.Size(8))};
-  const int operation = make.Below(19);
+  const int operation = make.Below(21);
   calipers_plan* plan = nullptr;
   Quirks quirks;
   quirks.may_alias = operation < 4;
   ForceSomeWay(make);
   const calipers_status status = operation < 4 ? PlanElementwise(make, &context, operation, &plan)
-                                 : operation < 13
-                                     ? PlanPairs(make, &context, operation - 4, &plan)
-                                     : PlanSearch(make, &context, operation - 13, quirks, &plan);
+                                 : operation < 13 ? PlanPairs(make, &context, operation - 4, &plan)
+                                 : operation < 19
+                                     ? PlanSearch(make, &context, operation - 13, quirks, &plan)
+                                     : PlanReduction(make, &context, operation == 20, &plan);
   assert(status != CALIPERS_INTERNAL_ERROR && (status == CALIPERS_OK) == (plan != nullptr));
   assert(status == CALIPERS_OK || std::strchr(calipers_last_error(), ':'));
   if (plan) RunIfBacked(make, plan, quirks);

@@ -11,6 +11,28 @@ from distance_reference import points
 import calipers.distributed
 
 
+def check_sums(rank):
+    x, y, v = points(2, 20, 3), points(90, 3), points(90, 2)
+    sharded = calipers.distributed
+    for split in (45, 0):
+        shard, values = (whole.tensor_split([split])[rank] for whole in (y, v))
+        got = sharded.kernel_matmul(x, shard, values, kernel="laplace", lengthscale=2)
+        torch.testing.assert_close(
+            got, calipers.kernel_matmul(x, y, v, kernel="laplace", lengthscale=2)
+        )
+        arrays = [tensor.half().numpy() for tensor in (x, shard, values[:, 0], y, v[:, 0])]
+        expected = calipers.logsumexp(arrays[0], *arrays[3:], p=1)
+        np.testing.assert_allclose(sharded.logsumexp(*arrays[:3], p=1), expected, 1e-3, strict=True)
+    with pytest.raises(
+        RuntimeError, match=r"^distributed\.logsumexp: the queries on rank 1 differ"
+    ):
+        sharded.logsumexp(x + rank, y)
+    with pytest.raises(RuntimeError, match="on rank 1"):
+        sharded.kernel_matmul(x, y, v, lengthscale=1 + rank)
+    with pytest.raises(RuntimeError, match="v has 89 rows"):
+        sharded.kernel_matmul(x, y, v[rank:])
+
+
 def check_on_rank(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
@@ -60,6 +82,7 @@ def check_on_rank(rank, store):
     }.items():
         with pytest.raises((TypeError, RuntimeError), match=rf"^distributed\.knn: .*{cause}"):
             calipers.distributed.knn(*(arguments if rank else (x, shard, 1)))
+    check_sums(rank)
     torch.distributed.destroy_process_group()
 
 

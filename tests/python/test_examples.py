@@ -1,6 +1,10 @@
 import re
+import runpy
 import sys
 
+import numpy as np
+import pytest
+import torch
 from support import ROOT, run
 
 EXAMPLES = ROOT / "examples"
@@ -41,6 +45,36 @@ def test_the_numpy_example_checks_itself():
 def test_a_scan_is_registered():
     errors = re.findall(r"error (\S+)", output_of(EXAMPLES / "register_scan.py"))
     assert float(errors[0]) > 0.3 and float(errors[-1]) < 0.01
+
+
+def test_the_sinkhorn_divergence_and_its_gradient_are_those_of_pot():
+    ot = pytest.importorskip("ot")
+    divergence = runpy.run_path(EXAMPLES / "sinkhorn.py")["sinkhorn_divergence"]
+    generator = torch.Generator().manual_seed(0)
+    x, y = (torch.rand(n, 2, generator=generator, dtype=torch.float64) for n in (40, 50))
+    x.requires_grad_()
+
+    def cost(a, b):
+        return ot.solve_sample(a, b, reg=0.1, tol=1e-12, max_iter=3000).value
+
+    ours, theirs = divergence(x, y, 0.1, 100), cost(x, y) - (cost(x, x) + cost(y, y)) / 2
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, x) for loss in (ours, theirs)))
+    losses = re.findall(r"divergence (\S+)", output_of(EXAMPLES / "sinkhorn.py"))
+    assert float(losses[-1]) < float(losses[0]) / 50
+
+
+def test_the_gaussian_process_agrees_with_a_dense_solve():
+    predict = runpy.run_path(EXAMPLES / "gaussian_process.py")["predict"]
+    x, new = np.random.default_rng(0).random((2, 300, 2))
+    targets = np.sin(5 * x).sum(1)
+
+    def matrix(a, b):
+        return np.exp(-np.square(a[:, None] - b).sum(-1) / (2 * 0.2**2))
+
+    dense = matrix(new, x) @ np.linalg.solve(matrix(x, x) + 0.01 * np.eye(300), targets)
+    np.testing.assert_allclose(predict(x, targets, new, 0.2, 0.01, 1e-10), dense, atol=1e-7)
+    assert float(re.search(r"error (\S+)", output_of(EXAMPLES / "gaussian_process.py"))[1]) < 0.05
 
 
 def test_the_planted_duplicates_are_found():

@@ -56,6 +56,7 @@ def arguments():
 
 
 CPU_ONLY = ["radius", "radius_offsets", "radius_backward", "farthest_points"]
+CPU_ONLY += ["reduce", "reduce_backward"]
 INDEXED = ["_indexed_knn", "_indexed_radius", "_indexed_radius_offsets"]
 
 
@@ -64,7 +65,20 @@ def cpu_arguments():
     index = torch.ops.calipers._index(y, MINKOWSKI, 2)
     search = (x, y, None, None, MINKOWSKI, 2)
     lists = torch.arange(11), torch.arange(10) % 4
+    sums = (
+        x,
+        leaf(4, 3),
+        leaf(4, 2),
+        torch.ones(3, requires_grad=True),
+        None,
+        torch.tensor(3),
+        0,
+        0,
+        2,
+    )
     return {
+        "reduce": sums,
+        "reduce_backward": (leaf(2, 5, 2), points(2, 5, 2), *sums, [True] * 4),
         "radius": (x, leaf(4, 3), torch.tensor([5, 2]), None, MINKOWSKI, 2, 2.5, None, False),
         "radius_offsets": (*search, 2.5, 2, False, None, mask),
         "radius_backward": (leaf(10), x, y, MINKOWSKI, 2, *lists, [True, False]),

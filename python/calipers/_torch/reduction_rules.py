@@ -17,7 +17,9 @@ _ops = torch.ops.calipers
 @register_fake("calipers::reduce")
 def _reduce_fake(x: Tensor, y: Tensor, values: Tensor, *_: object) -> Tensor:
     rows = values.shape[-2]
-    torch._check(rows == y.shape[-2], lambda: f"{rows} values are given for {y.shape[-2]} rows of y")
+    torch._check(
+        rows == y.shape[-2], lambda: f"{rows} values are given for {y.shape[-2]} rows of y"
+    )
     return x.new_empty((*batch_shape(x, y), x.shape[-2], values.shape[-1]))
 
 
@@ -32,7 +34,9 @@ def _reduce_backward_fake(
 
 
 @register_fake("calipers::_reduce_loss_gradient")
-def _loss_gradient_fake(of_x: Tensor, of_y: Tensor, scales: Tensor, *_: object) -> tuple[Tensor, ...]:
+def _loss_gradient_fake(
+    of_x: Tensor, of_y: Tensor, scales: Tensor, *_: object
+) -> tuple[Tensor, ...]:
     return tuple(part.new_empty(part.shape) for part in (of_x, of_y, scales))
 
 

@@ -1,5 +1,5 @@
-// Takes the weights of a block's pairs through the slopes, a few columns at a time. It does not know
-// whether the weights were stored or recomputed, nor where the gradients are added up.
+// Takes the weights of a block's pairs through the slopes, a few columns at a time. It does not
+// know whether the weights were stored or recomputed, nor where the gradients are added up.
 #pragma once
 
 #include "cpu/gradient/weigher.h"
@@ -17,7 +17,8 @@ HWY_INLINE void ForEachInRows(int64_t rows, int64_t width, bool dense, const Bod
 
 // `errors` lie as the sums do. If they are null, the terms are added plainly.
 template <class T>
-HWY_INLINE void AddCompensatedRows(Rows<T> terms, int rows, int width, const Matrix& sums, T* errors) {
+HWY_INLINE void AddCompensatedRows(Rows<T> terms, int rows, int width, const Matrix& sums,
+                                   T* errors) {
   const Tag<T> d;
   const bool dense = terms.stride == width && sums.row_stride == width;
   ForEachInRows<T>(rows, width, dense, [&](int64_t i, int64_t c, auto count) {

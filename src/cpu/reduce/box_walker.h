@@ -10,7 +10,8 @@ namespace calipers::cpu::CALIPERS_ISA {
 template <class T>
 class BoxWalker {
  public:
-  BoxWalker(const MetricKernels<T>& kernels, int most_rows) : kernels_(kernels), most_rows_(most_rows) {}
+  BoxWalker(const MetricKernels<T>& kernels, int most_rows)
+      : kernels_(kernels), most_rows_(most_rows) {}
 
   // The points are finite. matters(distance, peak) says whether pairs that lie at least that far
   // apart, with offsets up to `peak`, must be summed. take(range) sums them.

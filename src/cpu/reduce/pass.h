@@ -25,7 +25,8 @@ struct Pass {
     for (int i = 0; i < piece.rows; i += run, results += run * stride) {
       const int64_t row = set.RowAt(piece.row + i);
       if (sums)
-        CopyBlock(Matrix::Of(results, stride), sums->Of(data, pairs, piece.batch).From(row), run, job.width);
+        CopyBlock(Matrix::Of(results, stride), sums->Of(data, pairs, piece.batch).From(row), run,
+                  job.width);
       if (gradient) {
         UnpackGradients(pairs, Matrix::Of(data, pairs, pairs.x.points, piece.batch).From(row), run,
                         results + sum_columns(), stride,

@@ -14,7 +14,8 @@ class RecomputedGradients {
       : pass_(pass),
         depth_(pass.pairs.depth),
         slopes_(pass.pairs, pass.route.pairs_in_lanes, false, arena),
-        totals_(arena.Take<T>(pass.gradient ? CheckedProduct(pass.route.tiling.x_rows, depth_) : 0)),
+        totals_(
+            arena.Take<T>(pass.gradient ? CheckedProduct(pass.route.tiling.x_rows, depth_) : 0)),
         errors_(arena.Take<T>(pass.gradient ? pass.route.tiling.x_rows * depth_ : 0)),
         terms_(arena.Take<T>(kStripRows * kGradientBlock)) {
     const int64_t rows = RoundUp(pass.route.tiling.x_rows, kGradientRows);
@@ -62,8 +63,8 @@ class RecomputedGradients {
     if (!pass_.gradient) return;
     slopes_.Run(WeighBlock(block, first), block, first.x, first.y, {0, depth_},
                 [&](int64_t column, int width, Rows<T> terms, Rows<T> /*of the other side*/) {
-                  AddCompensatedRows(terms, block.x.rows, width, Matrix::Of(totals_ + column, depth_),
-                                     errors_ + column);
+                  AddCompensatedRows(terms, block.x.rows, width,
+                                     Matrix::Of(totals_ + column, depth_), errors_ + column);
                 });
   }
 
@@ -79,7 +80,8 @@ class RecomputedGradients {
     const int padded_rows = static_cast<int>(RoundUp(block.x.rows, kGradientRows));
     const auto weighing = [&](int row) {
       const int at = row * kGradientBlock;
-      return Weighing<T>{pulls_ + at, distances_ + at, block.y.rows, weights_ + at, references_ + at};
+      return Weighing<T>{pulls_ + at, distances_ + at, block.y.rows, weights_ + at,
+                         references_ + at};
     };
     WeightsFound found = {};
     for (int row = 0; row < padded_rows; ++row) {
@@ -112,7 +114,8 @@ class RecomputedGradients {
         for (int i = 0; i < block.x.rows; ++i) {
           const Vec<T> weight = hn::Load(d, pulls_ + i * kGradientBlock + j);
           const Vec<T> gap = (hn::Set(d, own[i]) - y) * scale;
-          sum = std::exchange(other, sum + hn::IfThenZeroElse(weight == hn::Zero(d), weight * gap * gap));
+          sum = std::exchange(other,
+                              sum + hn::IfThenZeroElse(weight == hn::Zero(d), weight * gap * gap));
         }
         moments_[k] += hn::ReduceSum(d, sum + other);
       });

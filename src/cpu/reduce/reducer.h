@@ -19,7 +19,8 @@ class Reducer {
         walker_(pass.kernels, tiling_.y_rows),
         // Only a kernel needs the shares, to know how small its sums are at the least.
         sums_(tiling_.x_rows,
-              {pass.sums ? 0 : pass.job.width, pass.job.width + (in_tree && !pass.job.in_logs())}, arena),
+              {pass.sums ? 0 : pass.job.width, pass.job.width + (in_tree && !pass.job.in_logs())},
+              arena),
         peaks_(arena.Take<T>(tiling_.x_rows)),
         leaf_(arena.Take<T>(in_tree ? tiling_.x_rows * pass.pairs.depth : 0)),
         results_(arena.Take<T>(CheckedProduct(tiling_.x_rows, pass.result_columns()))) {
@@ -95,7 +96,8 @@ class Reducer {
 
   void Sum(Range others) {
     for (int64_t first = others.begin; first < others.end; first += tiling_.y_rows) {
-      block_.y = {batch_, first, static_cast<int>(std::min<int64_t>(others.end - first, tiling_.y_rows))};
+      block_.y = {batch_, first,
+                  static_cast<int>(std::min<int64_t>(others.end - first, tiling_.y_rows))};
       tiles_.Run(block_);
       if (gradients_) gradients_->Backpropagate(block_, tiles_.Pair(block_.x.row, first));
     }
@@ -117,7 +119,8 @@ class Reducer {
   // A row's sum is kept relative to its largest term so far. Returns the offset that does so.
   T ShiftBelowPeak(int row, T peak) {
     if (peak > peaks_[row]) {
-      if (peaks_[row] > -Limits::infinity()) sums_.Multiply(row, 0, std::exp(double{peaks_[row]} - peak));
+      if (peaks_[row] > -Limits::infinity())
+        sums_.Multiply(row, 0, std::exp(double{peaks_[row]} - peak));
       peaks_[row] = peak;
     }
     return std::isfinite(peaks_[row]) ? -peaks_[row] : 0;

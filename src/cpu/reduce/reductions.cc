@@ -13,7 +13,8 @@ void MergeParts(T* results, int64_t count, int64_t parts, int64_t stride, bool a
     double peak = 0, total = 0;
     if (are_logs) {
       peak = *value;
-      for (int64_t part = 1; part < parts; ++part) peak = std::max<double>(peak, value[part * stride]);
+      for (int64_t part = 1; part < parts; ++part)
+        peak = std::max<double>(peak, value[part * stride]);
       if (!std::isfinite(peak)) peak = 0;
     }
     for (int64_t part = 0; part < parts; ++part)
@@ -66,15 +67,18 @@ void RunPass(Driver& driver, const Pass<T>& pass, bool in_tree) {
         reducer.Run(pieces[task / parts], part, scales > 0 ? moments + task * scales : nullptr,
                     [&](const Piece& piece, T* results) {
                       if (parts == 1) return pass.Deliver(data, piece, results);
-                      std::copy_n(results, piece.rows * columns, partial_of(piece) + part * part_size);
+                      std::copy_n(results, piece.rows * columns,
+                                  partial_of(piece) + part * part_size);
                     });
       });
   if (parts > 1) {
     driver.Count(Way::kMerged, pass.pairs.count());
-    driver.Run({kWorkPerDeliveredValue * static_cast<double>(parts * part_size), batches * pieces.per_batch()},
+    driver.Run({kWorkPerDeliveredValue * static_cast<double>(parts * part_size),
+                batches * pieces.per_batch()},
                [&](int64_t task) {
                  const Piece piece = pieces[task];
-                 MergeParts(partial_of(piece), piece.rows * columns, parts, part_size, pass.gives_logs());
+                 MergeParts(partial_of(piece), piece.rows * columns, parts, part_size,
+                            pass.gives_logs());
                  pass.Deliver(data, piece, partial_of(piece));
                });
   }
@@ -94,7 +98,8 @@ class Reductions {
     if (!job.gradients) return;
     // A kernel's weight has the slope of r in it, and goes with the slopes of r^2.
     Pairs sloped = job.pairs;
-    if (!job.in_logs()) sloped.traits = math::TraitsOf(sloped.formula = Formula::kSquaredEuclidean, 2);
+    if (!job.in_logs())
+      sloped.traits = math::TraitsOf(sloped.formula = Formula::kSquaredEuclidean, 2);
     weigher_.emplace(sloped, std::numeric_limits<T>::min());
   }
 
@@ -122,7 +127,8 @@ class Reductions {
                  route_.in_tree);
     }
     if (!job_.gradients) return;
-    x.Fill(driver, job_.gradients->of_result, job_.in_logs() ? std::optional(result) : std::nullopt);
+    x.Fill(driver, job_.gradients->of_result,
+           job_.in_logs() ? std::optional(result) : std::nullopt);
     Backpropagate(driver, *job_.gradients, x, y);
   }
 
@@ -145,7 +151,8 @@ class Reductions {
                  route_.in_tree);
     }
     if (!passes_y) return;
-    const auto sums = wanted.of_values ? std::optional(BatchedMatrix<T>{wanted.of_values}) : std::nullopt;
+    const auto sums =
+        wanted.of_values ? std::optional(BatchedMatrix<T>{wanted.of_values}) : std::nullopt;
     RunPass<T>(driver,
                {job_, route_.of_y, *kernels_, *terms_, &*weigher_, job_.pairs.Swapped(), y, x, sums,
                 wanted.of_y, wanted.of_scale && !passes_x},

@@ -29,7 +29,9 @@ class TermSums {
                 totals_ + row * width_, errors_ + row * width_);
   }
 
-  T At(int row, int64_t column) const { return totals_[PlaceOf(row, column)] + errors_[PlaceOf(row, column)]; }
+  T At(int row, int64_t column) const {
+    return totals_[PlaceOf(row, column)] + errors_[PlaceOf(row, column)];
+  }
 
   // In double, so that many of these do not add up to a rounding that shows.
   void Multiply(int row, int64_t column, double factor) const {

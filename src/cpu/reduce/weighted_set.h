@@ -110,7 +110,8 @@ class WeightedSet {
   static void Copy(const Matrix& from, const WeightedBatch<T>& set, Range rows, int64_t column,
                    int64_t columns) {
     const Matrix to = Matrix::Of(set.Column(column), set.stride).Transposed();
-    if (!set.tree) CopyBlock(from.From(rows.begin), to.From(rows.begin), rows.end - rows.begin, columns);
+    if (!set.tree)
+      CopyBlock(from.From(rows.begin), to.From(rows.begin), rows.end - rows.begin, columns);
     for (int64_t at = rows.begin; set.tree && at < rows.end; ++at) {
       const Matrix row = from.From(set.RowAt(at));
       for (int64_t c = 0; c < columns; ++c) set.Column(column + c)[at] = row.At<T>(0, c);
@@ -118,7 +119,8 @@ class WeightedSet {
     Worked(kWorkPerCopiedValue * (rows.end - rows.begin) * columns);
   }
 
-  // A row whose incoming gradients are all 0 adds nothing, even if it is NaN. Nor does an empty sum.
+  // A row whose incoming gradients are all 0 adds nothing, even if it is NaN. Nor does an empty
+  // sum.
   static void LeaveOutIgnored(const WeightedBatch<T>& set, Range rows) {
     constexpr T kLeftOut = -std::numeric_limits<T>::infinity();
     for (int64_t at = rows.begin; at < rows.end; ++at) {
@@ -147,7 +149,9 @@ class WeightedSet {
   static T FindPeak(const WeightedBatch<T>& set, const Subtree& subtree, bool may_skip) {
     using Limits = std::numeric_limits<T>;
     T peak = may_skip ? -Limits::infinity() : Limits::quiet_NaN();
-    const auto include = [&](T offset) { peak = offset > peak || std::isnan(offset) ? offset : peak; };
+    const auto include = [&](T offset) {
+      peak = offset > peak || std::isnan(offset) ? offset : peak;
+    };
     if (subtree.is_leaf()) {
       std::for_each(set.offsets() + subtree.begin, set.offsets() + subtree.end, include);
       Worked(kWorkPerCopiedValue * subtree.count());
