@@ -19,15 +19,14 @@ CALIPERS_INLINE V AtMost(V v, double limit) {
   return IfThenElse(v > Splat<V>(limit), Splat<V>(limit), v);
 }
 
-// e^(rate v), within (6 + |rate v|) u. A subnormal result would be slow, and is 0 instead. An
+// e^(rate v), within (6 + 2 |rate v|) u. A subnormal result would be slow, and is 0 instead. An
 // infinite exponent must be negative.
 template <class V>
 CALIPERS_INLINE V Exp(double rate, V v) {
-  const V stretch = Splat<V>(rate * std::numbers::log2e);
-  const V exponent = v * stretch;
+  const V exponent = v * Splat<V>(rate * std::numbers::log2e);
   const V whole = Round(exponent);
   return IfThenZeroElse(exponent < Splat<V>(LimitsOf<V>::min_exponent - 1),
-                        Lanes<V>::Ldexp(Exp2NearZero(MulSub(v, stretch, whole)), whole));
+                        Lanes<V>::Ldexp(Exp2NearZero(exponent - whole), whole));
 }
 
 // Coincident points pass on no gradient, though a kernel with a kink has no weight there.

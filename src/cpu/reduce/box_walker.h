@@ -10,8 +10,8 @@ namespace calipers::cpu::CALIPERS_ISA {
 template <class T>
 class BoxWalker {
  public:
-  BoxWalker(const MetricKernels<T>& kernels, int most_rows)
-      : kernels_(kernels), most_rows_(most_rows) {}
+  BoxWalker(const MetricKernels<T>& kernels, int block_rows)
+      : kernels_(kernels), block_rows_(block_rows) {}
 
   // The points are finite. matters(distance, peak) says whether pairs that lie at least that far
   // apart, with offsets up to `peak`, must be summed. take(range) sums them.
@@ -23,34 +23,45 @@ class BoxWalker {
     take(Range{tree.root().finite.end, other.length});
     Visit stack[kMostLevels + 3];
     Visit* top = stack;
-    *top++ = {tree.root().finite, 0, std::numeric_limits<T>::infinity(),
-              std::numeric_limits<T>::quiet_NaN()};
+    *top++ = {tree.root().finite, 0, std::numeric_limits<T>::quiet_NaN()};
+    Range run = {};  // Leaves that follow one another are summed together.
+    const auto end_run = [&](int64_t end) {
+      Count(Way::kTree, rows * (end - run.begin));
+      if (end > run.begin) take(Range{std::exchange(run.begin, end), end});
+    };
     while (top > stack) {
-      const auto [subtree, nearest, farthest, peak] = *--top;
-      if (!std::isnan(peak) && !matters(nearest, peak)) {
+      const auto [subtree, distance, peak] = *--top;
+      if (!std::isnan(peak) && !matters(distance, peak)) {
         Count(Way::kSkipped, rows * subtree.count());
-      } else if (subtree.is_leaf() || (subtree.count() <= most_rows_ && matters(farthest, peak))) {
-        Count(Way::kTree, rows * subtree.count());
-        take(Range{subtree.begin, subtree.end});
+      } else if (subtree.is_leaf()) {
+        if (subtree.begin != run.end) {
+          end_run(run.end);
+          run.begin = subtree.begin;
+        }
+        run.end = subtree.end;
+        end_run(run.end - (run.end - run.begin) % block_rows_);
       } else {
         MeasureBoxes(tree.BoxesAt(subtree.link), tree.depth(), scales);
-        const int nearer = distances_[1] < distances_[0];
-        for (const int side : {1 - nearer, nearer}) {
-          *top++ = {tree.ChildOf(subtree, side), distances_[side] * T{0.999}, distances_[2 + side],
+        // Leaves that come in their order make long runs. Boxes that touch the points come first.
+        const bool in_order =
+            subtree.count() <= kMostRowsInOrder && std::min(distances_[0], distances_[1]) > 0;
+        const int first = !in_order && distances_[1] < distances_[0];
+        for (const int side : {1 - first, first}) {
+          *top++ = {tree.ChildOf(subtree, side), distances_[side] * T{0.999},
                     other.PeakUnder(subtree.link, side)};
         }
       }
+      // What the touching boxes add must be known before the next box is judged.
+      if (distance == 0 && top > stack && top[-1].distance > 0 && subtree.is_leaf())
+        end_run(run.end);
     }
+    end_run(run.end);
   }
 
  private:
-  // These are the least and the largest distance to each of two boxes.
-  static constexpr int kBounds = 4;
-  static constexpr int kStride = RoundUp(kBounds, kLanes<T>);
-
   struct Visit {
     Subtree subtree;
-    T nearest, farthest, peak;
+    T distance, peak;
   };
 
   void FindBox(Rows<T> points, int rows, int depth) {
@@ -72,21 +83,20 @@ class BoxWalker {
       for (int k = 0; k < depth; ++k) {
         const T scale = scales ? scales[k] : 1;
         gaps_[k][side] = scale * std::max({low[k] - high_[k], low_[k] - low[depth + k], T{0}});
-        gaps_[k][2 + side] = scale * std::max(high_[k] - low[k], low[depth + k] - low_[k]);
       }
     }
-    kernels_.SumPackets({gaps_[0], kStride, depth}, kBounds, {&kOrigin, 0, depth},
+    kernels_.SumPackets({gaps_[0], kLanes<T>, depth}, 2, {&kOrigin, 0, depth},
                         std::numeric_limits<T>::infinity(), distances_);
-    int64_t doubts[kStride + kOverrunPadding];
-    const int doubted = kernels_.Finish(distances_, kBounds, true, distances_, doubts);
+    int64_t doubts[kLanes<T> + kOverrunPadding];
+    const int doubted = kernels_.Finish(distances_, 2, true, distances_, doubts);
     for (const int64_t place : std::span(doubts, doubted)) distances_[place] = 0;
   }
 
   const MetricKernels<T>& kernels_;
-  int most_rows_;
+  int block_rows_;
   T low_[kMostTreeDepth], high_[kMostTreeDepth];
-  HWY_ALIGN T gaps_[kMostTreeDepth][kStride] = {};
-  HWY_ALIGN T distances_[kStride];
+  HWY_ALIGN T gaps_[kMostTreeDepth][kLanes<T>] = {};
+  HWY_ALIGN T distances_[kLanes<T>];
 };
 
 // Calls body(range) with the leaves that begin in some positions. One of over `most` equal points

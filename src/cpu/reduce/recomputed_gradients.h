@@ -36,24 +36,28 @@ class RecomputedGradients {
 
   // Weighs a strip against `count` points from a position on, and gives its terms.
   Rows<T> Weigh(const ExactStrip<T>& strip, int64_t position, int count) {
-    const Tag<T> d;
-    Vec<T> moment = hn::Zero(d);
-    for (int i = 0; i < strip.rows(); ++i) {
-      const int at = (strip.row() + i) * kGradientBlock;
+    const int first = strip.row() * kGradientBlock;
+    TermStrip<T> terms = {{distances_ + first, kGradientBlock},
+                          strip.rows(),
+                          count,
+                          units_->factor(),
+                          other_->offsets() + position,
+                          {}};
+    const auto is_left_out = [&](int i) {
+      return terms.own_offsets[i] == -std::numeric_limits<T>::infinity();
+    };
+    for (int i = 0, at = first; i < strip.rows(); ++i, at += kGradientBlock) {
       const int64_t own = piece_.row + strip.row() + i;
-      T* const terms = terms_ + i * kGradientBlock;
       strip.Write(i, 0, distances_ + at);
-      if (own_->offsets()[own] == -std::numeric_limits<T>::infinity()) {
-        for (T* row : {terms, pulls_ + at}) std::fill_n(row, kGradientBlock, T{0});
-        continue;
-      }
+      terms.own_offsets[i] = own_->offsets()[own];
       MultiplyValues(own_->table + own, own_->stride, {other_->table + position, other_->stride},
-                     own_->width, count, pulls_ + at);
-      pass_.terms.Weigh({distances_ + at, count, units_->factor(), other_->offsets() + position,
-                         own_->offsets()[own]},
-                        pulls_ + at, terms, pulls_ + at, moment);
+                     is_left_out(i) ? 0 : own_->width, count, pulls_ + at);
     }
-    if (moments_ && pass_.job.scale_count == 1) *moments_ += hn::ReduceSum(d, moment);
+    const T moment = pass_.terms.Weigh(terms, terms_, pulls_ + first);
+    for (int i = 0; i < strip.rows(); ++i) {
+      if (is_left_out(i)) std::fill_n(terms_ + i * kGradientBlock, count, T{0});
+    }
+    if (moments_ && pass_.job.scale_count == 1) *moments_ += moment;
     return {terms_, kGradientBlock};
   }
 
@@ -78,6 +82,12 @@ class RecomputedGradients {
     const Tag<T> d;
     const Weigher<T>& weigher = *pass_.weigher;
     const int padded_rows = static_cast<int>(RoundUp(block.x.rows, kGradientRows));
+    if (SlopesAreOfSquares(pass_.job)) {
+      // The pulls are the weights, but for a factor of 2 that the units apply.
+      std::fill(pulls_ + block.x.rows * kGradientBlock, pulls_ + padded_rows * kGradientBlock,
+                T{0});
+      return {weigher.usual(), pulls_, pulls_, false, true};
+    }
     const auto weighing = [&](int row) {
       const int at = row * kGradientBlock;
       return Weighing<T>{pulls_ + at, distances_ + at, block.y.rows, weights_ + at,

@@ -103,17 +103,22 @@ class Reducer {
     }
   }
 
-  Rows<T> Evaluate(const ExactStrip<T>& strip) {
-    Rows<T> terms = {};
-    TermRow<T> rows[kStripRows];
-    for (int i = 0; i < strip.rows(); ++i) {
-      const Matrix kept = strip.Keep(i, 0);
-      if (i == 0) terms = {kept.As<T>(), kept.row_stride};
-      rows[i] = {kept.As<T>(), block_.y.rows, units_.factor(), other_.offsets() + block_.y.row, 0};
-      if (pass_.gives_logs()) rows[i].own_offset = ShiftBelowPeak(strip.row() + i, PeakOf(rows[i]));
+  Rows<T> Evaluate(const ExactStrip<T>& exact) {
+    const Matrix kept = exact.Keep(0, 0);
+    for (int i = 1; i < exact.rows(); ++i) exact.Keep(i, 0);
+    TermStrip<T> strip = {{kept.As<T>(), kept.row_stride},
+                          exact.rows(),
+                          block_.y.rows,
+                          units_.factor(),
+                          other_.offsets() + block_.y.row,
+                          {}};
+    if (pass_.gives_logs()) {
+      const auto peaks = PeaksOf(strip);
+      for (int i = 0; i < strip.rows; ++i)
+        strip.own_offsets[i] = ShiftBelowPeak(exact.row() + i, peaks[i]);
     }
-    for (int i = 0; i < strip.rows(); ++i) pass_.terms.Evaluate(rows[i], const_cast<T*>(terms[i]));
-    return terms;
+    pass_.terms.Evaluate(strip, kept.As<T>());
+    return strip.distances;
   }
 
   // A row's sum is kept relative to its largest term so far. Returns the offset that does so.
@@ -137,7 +142,7 @@ class Reducer {
         {leaf_, pass_.pairs.depth}, piece_.rows, other_, units_.scales(),
         [&](T distance, T peak) {
           bound[0] = distance;
-          pass_.terms.Evaluate({bound, 1, units_.factor(), &peak, offset}, bound);
+          pass_.terms.Evaluate({{bound, 0}, 1, 1, units_.factor(), &peak, {offset}}, bound);
           return units_.factor() < 0 || !(bound[0] <= floor);
         },
         [&](Range others) {

@@ -96,9 +96,8 @@ class Reductions {
         kernels_(MetricKernels<T>::Make(job.pairs)),
         terms_(TermKernels<T>::Make(job.reduction)) {
     if (!job.gradients) return;
-    // A kernel's weight has the slope of r in it, and goes with the slopes of r^2.
     Pairs sloped = job.pairs;
-    if (!job.in_logs())
+    if (SlopesAreOfSquares(job))
       sloped.traits = math::TraitsOf(sloped.formula = Formula::kSquaredEuclidean, 2);
     weigher_.emplace(sloped, std::numeric_limits<T>::min());
   }

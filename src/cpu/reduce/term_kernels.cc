@@ -6,19 +6,47 @@
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
-template <class T, class Count>
-HWY_INLINE auto IsLeftOut(const TermRow<T>& row, int64_t j, Count count) {
-  return LoadUpTo(Tag<T>(), row.offsets + j, count) == hn::Neg(hn::Inf(Tag<T>()));
-}
+// One vector of the other side's points, as all rows of a strip see it.
+template <class T>
+struct Others {
+  template <class Count>
+  HWY_INLINE Others(const TermStrip<T>& strip, int64_t j, Count count)
+      : offsets(hn::IfThenElse(hn::FirstN(Tag<T>(), count),
+                               LoadUpTo(Tag<T>(), strip.offsets + j, count),
+                               hn::Neg(hn::Inf(Tag<T>())))),
+        present(offsets != hn::Neg(hn::Inf(Tag<T>()))) {}
 
-// This is minus infinity for a point that is left out, even if its distance is NaN.
-template <class T, class Count>
-HWY_INLINE Vec<T> ExponentAt(const TermRow<T>& row, int64_t j, Count count) {
-  const Tag<T> d;
-  const Vec<T> offset = LoadUpTo(d, row.offsets + j, count);
-  return hn::IfThenElse(
-      IsLeftOut(row, j, count), offset,
-      hn::NegMulAdd(hn::Load(d, row.distances + j), hn::Set(d, row.factor), offset));
+  // This is minus infinity for a point that is left out, even if its distance is NaN.
+  HWY_INLINE Vec<T> Exponents(Vec<T> distances, T factor) const {
+    return hn::IfThenElse(present, hn::NegMulAdd(distances, hn::Set(Tag<T>(), factor), offsets),
+                          offsets);
+  }
+
+  Vec<T> offsets;
+  hn::Mask<Tag<T>> present;
+};
+
+// Calls store(place, compute(row, place, others)) for each vector of pairs. An exponential is a
+// long chain of steps, so the rows of a whole strip are computed before any is stored, and their
+// chains overlap.
+template <class T, class Compute, class Store>
+HWY_INLINE void ForEachInStrip(const TermStrip<T>& strip, const Compute& compute,
+                               const Store& store) {
+  const int64_t stride = strip.distances.stride;
+  const auto run =
+      [&]<int kRows>(int first, std::integral_constant<int, kRows>) __attribute__((always_inline)) {
+        ForEachVector<T>(strip.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
+          const Others<T> others(strip, j, count);
+          decltype(compute(0, 0, others)) results[kRows];
+#pragma GCC unroll 6
+          for (int i = 0; i < kRows; ++i)
+            results[i] = compute(first + i, (first + i) * stride + j, others);
+#pragma GCC unroll 6
+          for (int i = 0; i < kRows; ++i) store((first + i) * stride + j, results[i]);
+        });
+      };
+  if (strip.rows == kStripRows) return run(0, std::integral_constant<int, kStripRows>());
+  for (int i = 0; i < strip.rows; ++i) run(i, std::integral_constant<int, 1>());
 }
 
 template <class T, class Terms>
@@ -26,37 +54,52 @@ class KernelsOf final : public TermKernels<T> {
   static constexpr bool kInLogs = std::is_same_v<Terms, math::LogSumExp>;
 
  public:
-  void Evaluate(const TermRow<T>& given, T* terms) const override {
-    const TermRow<T> row = given;
-    ForEachVector<T>(row.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
-      hn::Store(Terms::Term(ArgumentAt(row, j, count)), Tag<T>(), terms + j);
-    });
+  void Evaluate(const TermStrip<T>& given, T* terms) const override {
+    const Tag<T> d;
+    const TermStrip<T> strip = given;
+    ForEachInStrip(
+        strip,
+        [&](int i, int64_t at, const Others<T>& others) __attribute__((always_inline)) {
+          const Vec<T> distance = hn::Load(d, strip.distances.data + at);
+          return Terms::Term(ArgumentOf(strip, i, distance, others));
+        },
+        [&](int64_t at, Vec<T> term)
+            __attribute__((always_inline)) { hn::Store(term, d, terms + at); });
   }
 
-  void Weigh(const TermRow<T>& given, const T* products, T* terms, T* weights,
-             Vec<T>& moment) const override {
+  T Weigh(const TermStrip<T>& given, T* terms, T* pulls) const override {
     const Tag<T> d;
-    const TermRow<T> row = given;
-    Vec<T> moments = hn::Zero(d);
-    ForEachVector<T>(row.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
-      const Vec<T> t = ArgumentAt(row, j, count), product = LoadUpTo(d, products + j, count);
-      const Vec<T> term = hn::IfThenZeroElse(IsLeftOut(row, j, count), Terms::Term(t));
-      const Vec<T> weight = hn::IfThenZeroElse(product == hn::Zero(d), product * Terms::Weight(t));
-      const Vec<T> lever = kInLogs ? hn::Load(d, row.distances + j) : t;
-      const Vec<T> turned = Terms::kFormula == Formula::kEuclidean ? weight * t : weight;
-      moments = hn::IfThenElse(weight == hn::Zero(d), moments, hn::MulAdd(turned, lever, moments));
-      hn::Store(term, d, terms + j);
-      hn::Store(weight, d, weights + j);
-    });
-    moment += moments;
+    const TermStrip<T> strip = given;
+    Vec<T> moment = hn::Zero(d);
+    ForEachInStrip(
+        strip,
+        [&](int i, int64_t at, const Others<T>& others) __attribute__((always_inline)) {
+          const Vec<T> distance = hn::Load(d, strip.distances.data + at),
+                       product = hn::Load(d, pulls + at);
+          const Vec<T> t = ArgumentOf(strip, i, distance, others);
+          const Vec<T> pull = hn::IfThenElseZero(hn::And(others.present, product != hn::Zero(d)),
+                                                 product * Terms::Weight(t));
+          const Vec<T> turned = Terms::kFormula == Formula::kEuclidean ? pull * t : pull;
+          moment += hn::IfThenElseZero(pull != hn::Zero(d), turned * (kInLogs ? distance : t));
+          return Weighed{hn::IfThenElseZero(others.present, Terms::Term(t)), pull};
+        },
+        [&](int64_t at, Weighed weighed) __attribute__((always_inline)) {
+          hn::Store(weighed.term, d, terms + at);
+          hn::Store(weighed.pull, d, pulls + at);
+        });
+    return hn::ReduceSum(d, moment);
   }
 
  private:
-  template <class Count>
-  static HWY_INLINE Vec<T> ArgumentAt(const TermRow<T>& row, int64_t j, Count count) {
+  struct Weighed {
+    Vec<T> term, pull;
+  };
+
+  static HWY_INLINE Vec<T> ArgumentOf(const TermStrip<T>& strip, int i, Vec<T> distance,
+                                      const Others<T>& others) {
     const Tag<T> d;
-    if constexpr (kInLogs) return hn::Set(d, -row.own_offset) - ExponentAt(row, j, count);
-    return hn::Load(d, row.distances + j) * hn::Set(d, row.factor);
+    if constexpr (!kInLogs) return distance * hn::Set(d, strip.factor);
+    return hn::Set(d, -strip.own_offsets[i]) - others.Exponents(distance, strip.factor);
   }
 };
 
@@ -103,15 +146,24 @@ std::unique_ptr<const TermKernels<T>> TermKernels<T>::Make(Reduction reduction) 
 }
 
 template <class T>
-T PeakOf(const TermRow<T>& row) {
+std::array<T, kStripRows> PeaksOf(const TermStrip<T>& strip) {
   const Tag<T> d;
-  Vec<T> peak = hn::Neg(hn::Inf(d)), other = peak;
-  ForEachVector<T>(row.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
-    // Two maxima take turns, so that neither waits for the last step.
-    peak = std::exchange(
-        other, hn::MaskedMaxOr(peak, hn::FirstN(d, count), ExponentAt(row, j, count), peak));
+  Vec<T> lanes[kStripRows];
+  const T* rows[kStripRows];
+  for (int i = 0; i < kStripRows; ++i) {
+    lanes[i] = hn::Neg(hn::Inf(d));
+    rows[i] = strip.distances[std::min(i, strip.rows - 1)];
+  }
+  ForEachVector<T>(strip.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
+    const Others<T> others(strip, j, count);
+#pragma GCC unroll 6
+    for (int i = 0; i < kStripRows; ++i)
+      lanes[i] = hn::Max(others.Exponents(hn::Load(d, rows[i] + j), strip.factor), lanes[i]);
   });
-  return hn::ReduceMax(d, hn::Max(peak, other));
+  std::array<T, kStripRows> peaks;
+#pragma GCC unroll 6
+  for (int i = 0; i < kStripRows; ++i) peaks[i] = hn::ReduceMax(d, lanes[i]);
+  return peaks;
 }
 
 template <class T>
@@ -160,8 +212,8 @@ void MultiplyValues(const T* own, int64_t own_stride, Rows<T> columns, int64_t w
 
 template class TermKernels<float>;
 template class TermKernels<double>;
-template float PeakOf(const TermRow<float>&);
-template double PeakOf(const TermRow<double>&);
+template std::array<float, kStripRows> PeaksOf(const TermStrip<float>&);
+template std::array<double, kStripRows> PeaksOf(const TermStrip<double>&);
 template void AddProducts(Rows<float>, int, int, Rows<float>, int64_t, float*, float*);
 template void AddProducts(Rows<double>, int, int, Rows<double>, int64_t, double*, double*);
 template void MultiplyValues(const float*, int64_t, Rows<float>, int64_t, int, float*);

@@ -1,7 +1,8 @@
 // All the code that depends on a reduction's struct, behind one interface, and the loops that add
-// its terms up. They take one row of a block at a time.
+// its terms up.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "core/reduction_job.h"
@@ -9,17 +10,18 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-// One point against some of the other side's. Arrays of pairs are aligned, and hold whole vectors.
+// Some points against some of the other side's. Arrays of pairs are aligned and hold whole vectors,
+// and all have the same stride.
 //
 // A term of logsumexp is exp(both offsets - factor distance). A kernel has no use for offsets, but
-// under either, a point whose offset is minus infinity is left out.
+// under either, a point of the other side whose offset is minus infinity is left out.
 template <class T>
-struct TermRow {
-  const T* distances;
-  int count;
+struct TermStrip {
+  Rows<T> distances;
+  int rows, count;
   T factor;
   const T* offsets;
-  T own_offset;
+  std::array<T, kStripRows> own_offsets;
 };
 
 template <class T>
@@ -30,18 +32,17 @@ class TermKernels {
   virtual ~TermKernels() = default;
 
   // `terms` may be the distances themselves. For a kernel this reads no offsets.
-  virtual void Evaluate(const TermRow<T>& row, T* terms) const = 0;
+  virtual void Evaluate(const TermStrip<T>& strip, T* terms) const = 0;
 
-  // Also gives each pair its Weight times its `products`, which may be the `weights` themselves. A
-  // product of 0 gives 0, whatever the distance. `moment` gains each of those times r^2, or for
-  // logsumexp times the distance, of which the gradient of a single scale is made.
-  virtual void Weigh(const TermRow<T>& row, const T* products, T* terms, T* weights,
-                     Vec<T>& moment) const = 0;
+  // Also multiplies each pair's entry in `pulls` by its Weight, and pads those with zeros. A 0
+  // stays 0, whatever the distance. Returns the sum of the pulls times r^2, or for logsumexp times
+  // the distance, of which the gradient of a single scale is made.
+  virtual T Weigh(const TermStrip<T>& strip, T* terms, T* pulls) const = 0;
 };
 
-// The largest exponent of a row of logsumexp, without its own offset. It may pass over a NaN.
+// The largest exponent of each row of logsumexp, without its own offset. It may pass over a NaN.
 template <class T>
-T PeakOf(const TermRow<T>& row);
+std::array<T, kStripRows> PeaksOf(const TermStrip<T>& strip);
 
 // Multiplies a strip of terms by some columns of values, and adds the products to compensated
 // totals, which have kStripRows entries for each column.

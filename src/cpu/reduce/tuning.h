@@ -20,5 +20,8 @@ inline constexpr int kCopiedValueRows = 4096;
 // many columns, no box is far enough to skip.
 inline constexpr int64_t kLeastSortedPoints = 2000;
 inline constexpr int kMostSortedDepth = 8;
+// Within a subtree of up to so many points, the order of the leaves changes little of what is
+// skipped.
+inline constexpr int kMostRowsInOrder = 4096;
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -32,6 +32,11 @@ void CheckScale(const Pointers& data, const ReductionJob& job) {
   }
 }
 
+// A kernel's Weight has the slope of r in it, and so goes with the slopes of r^2 too.
+inline bool SlopesAreOfSquares(const ReductionJob& job) {
+  return !job.in_logs() || job.pairs.traits.norm_degree == 2;
+}
+
 // A moderate single scale multiplies the distances. Any other multiplies the differences, which is
 // slower, but keeps their squares in range wherever the terms matter.
 template <class T>
@@ -63,10 +68,10 @@ class Units {
   const T* scales() const { return scales_; }
   T factor() const { return factor_; }
 
-  // Turns a sum of weights times slopes into a gradient. A kernel's slopes are those of the squared
-  // distance, which are twice the difference.
+  // Turns a sum of weights times slopes into a gradient.
   T PointGradient(T sum, int64_t column) const {
-    return job_.in_logs() ? sum * single_ : sum / 2 * own_[column] * own_[column];
+    if (!job_.in_logs()) return sum * own_[column] * own_[column];
+    return sum * single_ * (SlopesAreOfSquares(job_) ? 2 : 1);
   }
 
   // Turns a sum of moments into the gradient of one scale.
