@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(calipers VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CALIPERS_TESTS "Build the C++ tests" OFF)
@@ -9,16 +9,13 @@ set(CALIPERS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thr
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-set(CMAKE_CXX_STANDARD 20)
-set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Cuda.cmake)
+include(cmake/Compiler.cmake)
 include(cmake/Sanitize.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)

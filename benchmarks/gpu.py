@@ -1,9 +1,9 @@
 """Times the CUDA kernels beside stock PyTorch, and writes the tables to a file for the card."""
 
 import argparse
-import io
 import math
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -16,8 +16,8 @@ import calipers
 
 from . import distances, elementwise, neighbours
 from .distances import Workload
-from .harness import Case, Contender
-from .tables import report
+from .harness import Case, Contender, Result, measure
+from .tables import WRONG, cells_of, print_results
 
 DEVICE = "cuda"
 ELEMENTS = (8192, 8192)  # Far more than the L2 cache holds.
@@ -37,7 +37,7 @@ def on_gpu(work: Workload) -> Workload:
 
 def distance_cases() -> Iterator[Case]:
     usual = (replace(work, floor=1) for work in distances.WORKLOADS)
-    return (distances.torch_case(on_gpu(work)) for work in (*usual, *LARGE))
+    return (distances.torch_case(on_gpu(work)) for work in usual)
 
 
 def neighbour_cases() -> Iterator[Case]:
@@ -79,32 +79,52 @@ def bandwidth_cases() -> Iterator[Case]:
     yield from cases
 
 
+def target_cases() -> Iterator[Case]:
+    """One case for each kind of kernel, large enough to fill the card."""
+    yield from (distances.torch_case(on_gpu(work)) for work in LARGE)
+
+
 SUITES = {
-    "Distances": distance_cases,
-    "Neighbours": neighbour_cases,
-    "Elementwise, 64M": elementwise_cases,
-    "Against a copy": bandwidth_cases,
+    "targets": target_cases,
+    "distances": distance_cases,
+    "neighbours": neighbour_cases,
+    "elementwise": elementwise_cases,
+    "bandwidth": bandwidth_cases,
 }
+
+
+def write(path: Path, card: str, results: dict[str, list[Result]]) -> None:
+    with path.open("w") as file, redirect_stdout(file):
+        print(f"# {card}\n\ncalipers {calipers.__version__}, torch {torch.__version__}\n")
+        for suite, rows in results.items():
+            print(f"## {suite.capitalize()}\n")
+            print_results(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--results", type=Path, default=Path(__file__).with_name("results"))
-    parser.add_argument("--seconds", type=float, default=0.3, help="time to spend on each case")
+    parser.add_argument("--seconds", type=float, default=0.1, help="time to spend on each case")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     options = parser.parse_args()
 
     card = torch.cuda.get_device_name()
     path = options.results / f"{re.sub('[^a-z0-9]+', '-', card.lower())}.md"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        file.write(f"# {card}\n\ncalipers {calipers.__version__}, torch {torch.__version__}\n\n")
-        for title, cases in SUITES.items():
-            with redirect_stdout(io.StringIO()) as table:
-                print(f"## {title}\n")
-                report(cases(), options.seconds)
-            print(table.getvalue(), end="", flush=True)
-            print(table.getvalue(), end="", flush=True, file=file)
-    print(f"Wrote {path}")
+    results: dict[str, list[Result]] = {}
+    for suite in options.suites:
+        for case in SUITES[suite]():
+            result = measure(case, options.seconds)
+            print(*filter(None, cells_of(result).values()), sep=" | ", flush=True)
+            results.setdefault(suite, []).append(result)
+            write(path, card, results)  # A run that is cut short keeps what it has measured.
+    failed = [row.name for rows in results.values() for row in rows if has_failed(row)]
+    if failed:
+        sys.exit(f"Wrong, or under their floor: {'; '.join(failed)}")
+
+
+def has_failed(result: Result) -> bool:
+    return bool(result.shortfalls) or not (result.ours.error or 0) <= WRONG
 
 
 if __name__ == "__main__":

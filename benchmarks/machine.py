@@ -33,7 +33,7 @@ def _probes() -> ctypes.CDLL:
         library = f"{folder}/probes.so"
         # A run that is held to AVX2 is judged by the peak of AVX2.
         march = "x86-64-v3" if calipers.get_instruction_set() == "avx2" else "native"
-        flags = ["-std=c++20", "-O2", f"-march={march}", "-ffp-contract=fast", "-shared", "-fPIC"]
+        flags = ["-std=c++23", "-O2", f"-march={march}", "-ffp-contract=fast", "-shared", "-fPIC"]
         paths = [f"-I{installed}/include", f"-L{installed}/lib", "-l:libcalipers.so.0"]
         source = str(Path(__file__).with_name("probes.cc"))
         subprocess.run(["c++", *flags, source, *paths, "-o", library], check=True)

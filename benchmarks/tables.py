@@ -66,6 +66,13 @@ def print_summary(results: Sequence[Result]) -> None:
         print(f"Errors over {WRONG:g}: {'; '.join(wrong)}.\n")
 
 
+def print_results(results: Sequence[Result]) -> None:
+    if results:
+        print_table([cells_of(result) for result in results])
+        print_summary(results)
+    sys.stdout.flush()
+
+
 def report(cases: Iterable[Case], budget: float) -> list[Result]:
     """Measures the cases, and prints their table and its summary."""
     results = []
@@ -73,8 +80,5 @@ def report(cases: Iterable[Case], budget: float) -> list[Result]:
         show_progress(case.name)
         results.append(measure(case, budget))
     show_progress("")
-    if results:
-        print_table([cells_of(result) for result in results])
-        print_summary(results)
-    sys.stdout.flush()
+    print_results(results)
     return results

@@ -1,7 +1,7 @@
 # Defines calipers_highway. The kernels use static dispatch, so only Highway's headers are needed:
 # an installed copy, else conda-forge's, else upstream's.
 
-find_package(hwy 1.2 CONFIG QUIET)
+find_package(hwy 1.4 CONFIG QUIET)
 if(hwy_FOUND)
   get_target_property(highway_headers hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
 else()

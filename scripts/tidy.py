@@ -39,9 +39,9 @@ def compiled_sources() -> Sources:
 
 def standalone_sources() -> Sources:
     """Those that other builds compile. They need only the public headers."""
-    standards = {"examples/c/*.c": "c99", "examples/cpp/*.cc": "c++17", "tests/fuzz/*.cc": "c++20"}
+    standards = {"examples/c/*.c": "c99", "examples/cpp/*.cc": "c++17", "tests/fuzz/*.cc": "c++23"}
     # clang-tidy's wheel lacks the headers of the sanitizers and the fuzzer.
-    others = subprocess.check_output(["clang-19", "-print-file-name=include"], text=True).strip()
+    others = subprocess.check_output(["clang-22", "-print-file-name=include"], text=True).strip()
     return {
         path: [f"-std={standard}", f"-I{ROOT / 'include'}", f"-idirafter{others}"]
         for pattern, standard in standards.items()

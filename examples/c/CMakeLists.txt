@@ -1,6 +1,6 @@
 # cmake -S . -B build -Dcalipers_DIR="$(python -m calipers --cmake-dir)"
 # cmake --build build && ctest --test-dir build
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(calipers_c_example LANGUAGES C)
 
 find_package(calipers 0.1 REQUIRED)

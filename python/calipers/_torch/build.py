@@ -17,8 +17,8 @@ from .._installation import ADAPTER_SOURCES, HEADERS, LIBRARIES
 OLDEST_TORCH = "2.11"
 
 _WHAT_TO_INSTALL = (
-    "Install a C++20 compiler (GCC 12 or later) and Python's headers (on Debian or Ubuntu: "
-    "apt install g++ python3-dev), or name a compiler in CXX."
+    "Install a C++23 compiler (GCC 16) and Python's headers (on Debian or Ubuntu: "
+    "apt install python3-dev), or name a compiler in CXX."
 )
 
 
@@ -102,7 +102,7 @@ def _compile(output: Path) -> None:
 
 def compile_flags() -> list[str]:
     return [
-        *("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden"),
+        *("-std=c++23", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden"),
         *(f"-I{folder}" for folder in (ADAPTER_SOURCES, HEADERS)),
         f"-isystem{Path(torch.__file__).parent / 'include'}",
         f"-isystem{sysconfig.get_path('include')}",
