@@ -180,7 +180,7 @@ def torch_case(work: Workload) -> Case:
     timed = partial(with_backward, work, x, y)
     stock = timed(stock_distances(work, x, y))
     named = partial(calipers.pdist, x) if work.condensed else partial(calipers.cdist, x, y)
-    rerouted = work.metric == "minkowski" and work.device == "cpu"
+    rerouted = work.metric == "minkowski"
     ours = stock if rerouted else timed(partial(named, work.p, metric=work.metric))
     peers = []
     # Stock takes 16 bits only on its matrix-product route; its users convert to float32.

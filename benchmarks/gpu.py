@@ -17,6 +17,9 @@ import calipers
 from . import distances, elementwise, neighbours
 from .distances import Workload
 from .harness import Case, Contender, Result, measure
+from .neighbours import Knn
+from .reductions import LOGSUMEXP, Sum
+from .searches import MOST_STORED_PAIRS
 from .tables import WRONG, cells_of, print_results
 
 DEVICE = "cuda"
@@ -28,22 +31,96 @@ LARGE = [
     *(Workload((2048, 256), (2048, 256), p, floor=10, backward=True) for p in (1, math.inf)),
     Workload((8192, 256), (8192, 256), floor=2),
 ]
+OTHER_DISTANCES = [
+    Workload((8192, 32), (8192, 32), floor=1),
+    Workload((16384, 128), None, floor=1),
+    Workload((8192, 768), (8192, 768), metric="cosine", floor=1),
+    Workload((8192, 256), (8192, 256), backward=True),
+    Workload((8192, 256), (8192, 256), clusters=10),
+    Workload((8192, 256), (8192, 256), dtype=torch.bfloat16),
+]
 NARROW = [Workload((16384, 3), (16384, 3)), Workload((16384, 4), (16384, 4), 1)]
+LARGE_SEARCH = Knn("Embeddings", Workload((10000, 384), (200000, 384)), 10)
+OTHER_SEARCHES = [
+    Knn("Graph", Workload((100000, 3), None), 16),
+    Knn("Graph", Workload((50000, 128), None, dtype=torch.float16), 32),
+]
+LARGE_SUM = Sum(LOGSUMEXP, Workload((50000, 3), (50000, 3), backward=True), 1)
+SUMS = [
+    *(Sum(LOGSUMEXP, Workload((30000, d), (30000, d)), 3 / d) for d in (3, 16, 128)),
+    *(Sum(LOGSUMEXP, Workload((30000, d), (30000, d), backward=True), 3 / d) for d in (16, 128)),
+    *(
+        Sum("gaussian", Workload((30000, d), (30000, d), backward=b), math.sqrt(d))
+        for d in (3, 64)
+        for b in (False, True)
+    ),
+    Sum("gaussian", Workload((30000, 8), (30000, 8)), 2, width=16),
+    Sum("gaussian", Workload((30000, 3), (30000, 3), dtype=torch.float64), 1),
+    Sum("laplace", Workload((30000, 8), (30000, 8)), 2),
+    Sum("gaussian", Workload((100, 16), (1000000, 16)), 2),
+]
 
 
 def on_gpu(work: Workload) -> Workload:
     return replace(work, device=DEVICE)
 
 
+def case_of(job: Knn | Sum, floor: float | None) -> Case:
+    return replace(replace(job, work=on_gpu(job.work)).case(), floor=floor, touch=None)
+
+
 def distance_cases() -> Iterator[Case]:
-    usual = (replace(work, floor=1) for work in distances.WORKLOADS)
-    return (distances.torch_case(on_gpu(work)) for work in usual)
+    # Tight clusters go to the direct form, which a wrong matrix product outruns.
+    usual = (replace(work, floor=None if work.clusters else 1) for work in distances.WORKLOADS)
+    return (distances.torch_case(on_gpu(work)) for work in (*usual, *OTHER_DISTANCES))
 
 
 def neighbour_cases() -> Iterator[Case]:
-    yield neighbours.chamfer_case(on_gpu(neighbours.CHAMFER))
-    for knn in neighbours.WORKLOADS:
-        yield replace(replace(knn, work=on_gpu(knn.work)).case(), floor=3)
+    yield replace(neighbours.chamfer_case(on_gpu(neighbours.CHAMFER)), floor=1)
+    yield from (case_of(knn, 1) for knn in (*neighbours.WORKLOADS, *OTHER_SEARCHES))
+    yield radius_case(Workload((50000, 3), (50000, 3)), 0.1)
+    yield radius_case(Workload((10000, 128), (50000, 128)), 13)
+    yield farthest_case(Workload((32, 2048, 3), None), 512)
+    yield farthest_case(Workload((1, 200000, 3), None), 512)
+
+
+def radius_case(work: Workload, r: float) -> Case:
+    """Stock only finds the pairs. It neither measures them exactly nor sorts them."""
+    x, y = on_gpu(work).points()
+
+    def stock() -> object:
+        return [
+            (torch.cdist(part, y) <= r).nonzero() for part in x.split(MOST_STORED_PAIRS // len(y))
+        ]
+
+    ours = Contender("Calipers", partial(calipers.radius, x, y, r))
+    return Case(
+        f"Radius {r:g}: {work.name}", ours, [Contender("PyTorch", stock, calipers.disable)], 1
+    )
+
+
+def farthest_case(work: Workload, k: int) -> Case:
+    x, _ = on_gpu(work).points()
+
+    def stock() -> object:
+        gaps, picks = x.new_full(x.shape[:2], math.inf), [x.new_zeros(len(x), 1, dtype=torch.int64)]
+        for _ in range(k - 1):
+            latest = x.take_along_dim(picks[-1][..., None], 1)
+            torch.minimum(gaps, torch.linalg.vector_norm(x - latest, dim=-1), out=gaps)
+            picks.append(gaps.argmax(1, True))
+        return torch.cat(picks, 1)
+
+    ours = Contender("Calipers", partial(calipers.farthest_points, x, k))
+    return Case(
+        f"Farthest points: {work.name}, k={k}",
+        ours,
+        [Contender("PyTorch", stock, calipers.disable)],
+        1,
+    )
+
+
+def reduction_cases() -> Iterator[Case]:
+    return (case_of(job, 1) for job in SUMS)
 
 
 def elementwise_cases() -> Iterator[Case]:
@@ -82,12 +159,15 @@ def bandwidth_cases() -> Iterator[Case]:
 def target_cases() -> Iterator[Case]:
     """One case for each kind of kernel, large enough to fill the card."""
     yield from (distances.torch_case(on_gpu(work)) for work in LARGE)
+    yield case_of(LARGE_SEARCH, 3)
+    yield case_of(LARGE_SUM, 5)
 
 
 SUITES = {
     "targets": target_cases,
     "distances": distance_cases,
     "neighbours": neighbour_cases,
+    "reductions": reduction_cases,
     "elementwise": elementwise_cases,
     "bandwidth": bandwidth_cases,
 }

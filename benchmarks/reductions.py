@@ -48,14 +48,16 @@ class _InBlocks(torch.autograd.Function):
     """Stock's unguarded products, in one reused buffer, with the gradients written out by hand."""
 
     @staticmethod
-    def exponents(kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float) -> Iterator[Any]:
+    def exponents(
+        kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float, block_rows: int
+    ) -> Iterator[Any]:
         rate = scale if kind == LOGSUMEXP else (0.5 if kind == "gaussian" else 1) / scale**2
         offsets = -rate * y.square().sum(1) + (values[:, 0] if kind == LOGSUMEXP else 0)
         left = torch.cat([x, -rate * x.square().sum(1, True), x.new_ones(len(x), 1)], 1)
         right = torch.cat([2 * rate * y, y.new_ones(len(y), 1), offsets[:, None]], 1).T.contiguous()
-        buffer = x.new_empty(BLOCK_ROWS, len(y))
-        for first in range(0, len(x), BLOCK_ROWS):
-            rows = slice(first, first + BLOCK_ROWS)
+        buffer = x.new_empty(block_rows, len(y))
+        for first in range(0, len(x), block_rows):
+            rows = slice(first, first + block_rows)
             block = torch.mm(left[rows], right, out=buffer[: len(left[rows])])
             yield (
                 rows,
@@ -63,27 +65,29 @@ class _InBlocks(torch.autograd.Function):
             )
 
     @staticmethod
-    def forward(ctx: Any, kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float) -> Tensor:
+    def forward(
+        ctx: Any, kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float, block_rows: int
+    ) -> Tensor:
         out = x.new_empty(len(x), values.shape[1])
         # The exponential is many times slower where it underflows.
-        for rows, block in _InBlocks.exponents(kind, x, y, values, scale):
+        for rows, block in _InBlocks.exponents(kind, x, y, values, scale, block_rows):
             if kind == LOGSUMEXP:
                 peak = block.amax(1, True)
                 out[rows] = block.sub_(peak).clamp_min_(-60).exp_().sum(1, True).log_() + peak
             else:
                 out[rows] = block.clamp_min_(-60).exp_() @ values
         ctx.save_for_backward(x, y, values, out)
-        ctx.options = kind, scale
+        ctx.options = kind, scale, block_rows
         return out
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         x, y, values, out = ctx.saved_tensors
-        (kind, scale), (grad,) = ctx.options, grads
+        (kind, scale, block_rows), (grad,) = ctx.options, grads
         of_x, of_y = x.new_empty(len(x), x.shape[1] + 1), y.new_zeros(len(y), y.shape[1] + 1)
-        of_values, products = torch.zeros_like(values), x.new_empty(BLOCK_ROWS, len(y))
+        of_values, products = torch.zeros_like(values), x.new_empty(block_rows, len(y))
         wide_x, wide_y = (torch.nn.functional.pad(points, (0, 1), value=1) for points in (x, y))
-        for rows, block in _InBlocks.exponents(kind, x, y, values, scale):
+        for rows, block in _InBlocks.exponents(kind, x, y, values, scale, block_rows):
             (block.sub_(out[rows]) if kind == LOGSUMEXP else block).clamp_min_(-60).exp_()
             if ctx.needs_input_grad[3]:
                 of_values.addmm_(block.T, grad[rows])
@@ -96,13 +100,31 @@ class _InBlocks(torch.autograd.Function):
                 of_y.addmm_(block.T, wide_x[rows])
         rate = 2 * scale if kind == LOGSUMEXP else 1 / scale**2
         pulls = (rate * (sums[:, :-1] - sums[:, -1:] * own) for sums, own in ((of_x, x), (of_y, y)))
-        return None, *pulls, of_values, None
+        return None, *pulls, of_values, None, None
 
 
-PEERS: dict[str, Reduce] = {"KeOps": with_keops, "torch in blocks": _InBlocks.apply}
+def in_blocks(
+    pairs: int | None, kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float
+) -> Any:
+    """A block has about so many pairs, or else BLOCK_ROWS rows."""
+    rows = BLOCK_ROWS if pairs is None else min(len(x), max(1, pairs // len(y)))
+    return _InBlocks.apply(kind, x, y, values, scale, rows)
 
 
-def _case(name: str, job: Callable[[Reduce], Any], floor: float, exact: Callable[[], Any]) -> Case:
+PEERS: dict[str, dict[str, Reduce]] = {
+    "cpu": {"KeOps": with_keops, "torch in blocks": partial(in_blocks, None)},
+    # Small blocks stay in the L2 cache, and large ones take fewer launches.
+    "cuda": {f"torch in blocks of 2^{bits}": partial(in_blocks, 2**bits) for bits in (23, 25, 28)},
+}
+
+
+def _case(
+    name: str,
+    job: Callable[[Reduce], Any],
+    floor: float,
+    exact: Callable[[], Any],
+    device: str = "cpu",
+) -> Case:
     def error(found: Any) -> float:
         reference = torch.as_tensor(exact())
         found = torch.as_tensor(found).detach()[: len(reference)]
@@ -111,7 +133,7 @@ def _case(name: str, job: Callable[[Reduce], Any], floor: float, exact: Callable
     def contender(name: str, reduce: Reduce) -> Contender:
         return Contender(name, partial(job, reduce), own_threads=name == "KeOps")
 
-    peers = [contender(*peer) for peer in PEERS.items()]
+    peers = [contender(*peer) for peer in PEERS[device].items()]
     return Case(name, contender("Calipers", with_calipers), peers, floor, error)
 
 
@@ -127,7 +149,7 @@ class Sum:
         work = self.work
         x, y = work.points()
         values = torch.randn(len(y), self.width, generator=torch.Generator().manual_seed(1))
-        inputs = [part.to(work.dtype).requires_grad_(work.backward) for part in (x, y, values)]
+        inputs = [part.to(x).requires_grad_(work.backward) for part in (x, y, values)]
 
         def job(reduce: Reduce) -> Tensor:
             out = reduce(self.kind, inputs[0], inputs[1], inputs[2], self.scale)
@@ -137,13 +159,17 @@ class Sum:
 
         @cache
         def exact() -> Any:
-            wide = x[:CHECKED_ROWS].detach().double(), y.detach().double(), values.detach().double()
-            return _InBlocks.apply(self.kind, *wide, self.scale)
+            wide = (
+                x[:CHECKED_ROWS].detach().double(),
+                y.detach().double(),
+                inputs[2].detach().double(),
+            )
+            return in_blocks(None, self.kind, *wide, self.scale)
 
         name = f"{self.kind}: {work.name.replace(', p=2', '')}, scale {self.scale:g}"
         name += f", {self.width} columns of v" * (self.width > 1)
         floor = 10 if self.narrow else 1.5 if work.x[-1] > LONG_ROW_COLUMNS else 2
-        return _case(name, job, floor, exact)
+        return _case(name, job, floor, exact, work.device)
 
 
 def sinkhorn_case(points: int) -> Case:

@@ -99,8 +99,8 @@ Tensor Empty(at::IntArrayRef shape, at::ScalarType type, at::Device device,
 
 void RunPlan(const calipers_plan* plan, at::Device device) {
   const size_t bytes = calipers_plan_workspace_size(plan);
-  at::DataPtr workspace;
   if (device.is_cpu()) {
+    at::DataPtr workspace;
     if (bytes > 0) workspace = c10::GetCPUAllocator()->allocate(bytes);
     AdviseHugePages(workspace.get(), bytes);
     return Check(calipers_run(plan, workspace.get(), bytes, nullptr));
@@ -108,8 +108,10 @@ void RunPlan(const calipers_plan* plan, at::Device device) {
   const c10::DeviceGuard guard(device);
   const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device);
   // The allocator hands this out again only to later work on the same stream.
-  if (bytes > 0) workspace = c10::GetAllocator(device.type())->allocate(bytes);
-  Check(calipers_run(plan, workspace.get(), bytes, stream.native_handle()));
+  const Tensor workspace =
+      bytes > 0 ? Empty({static_cast<int64_t>(bytes)}, at::kByte, device) : Tensor();
+  Check(calipers_run(plan, bytes > 0 ? workspace.mutable_data_ptr() : nullptr, bytes,
+                     stream.native_handle()));
 }
 
 void RunOnce(calipers_plan* plan, at::Device device) {

@@ -1,4 +1,4 @@
-// The elementwise kernels on CPU tensors, shared by our own operators and the aten overrides.
+// The elementwise kernels, shared by our own operators and the aten overrides.
 #pragma once
 
 #include "call.h"

@@ -1,14 +1,16 @@
 // Sends unchanged division, Tensor.to and acos to our kernels.
 //
-// Only CPU kernels are replaced, so sparse, quantised and device tensors never come here. Arguments
-// that the library refuses go to stock too, which raises its own error for them.
+// Only the kernels of dense tensors are replaced, so sparse and quantised ones never come here.
+// Arguments that the library refuses go to stock too, which raises its own error for them.
 
-#include <ATen/EmptyTensor.h>
 #include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/acos_cpu_dispatch.h>
 #include <ATen/ops/acos_ops.h>
 #include <ATen/ops/div_cpu_dispatch.h>
+#include <ATen/ops/div_ops.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/floor_divide_cpu_dispatch.h>
+#include <ATen/ops/floor_divide_ops.h>
 #include <ATen/record_function.h>
 
 #include "autograd.h"
@@ -20,21 +22,25 @@ namespace {
 using c10::DispatchKey;
 using Mode = std::optional<std::string_view>;
 
+template <DispatchKey kDevice>
 void InstallDiv(torch::Library& aten);
+template <DispatchKey kDevice>
 void InstallCast(torch::Library& aten);
+template <DispatchKey kDevice>
 void InstallAcos(torch::Library& aten);
 
-Feature div_feature("div", InstallDiv);
-Feature cast_feature("cast", InstallCast);
-Feature acos_feature("acos", InstallAcos);
+Reroutable div_feature("div", InstallDiv<DispatchKey::CPU>, InstallDiv<DispatchKey::CUDA>);
+Reroutable cast_feature("cast", InstallCast<DispatchKey::CPU>, InstallCast<DispatchKey::CUDA>);
+Reroutable acos_feature("acos", InstallAcos<DispatchKey::CPU>, InstallAcos<DispatchKey::CUDA>);
 
 // Flattened, as an optional that is returned through memory stalls a tiny call.
 [[gnu::flatten]] bool IsSupported(at::ScalarType type) { return DTypeOf(type).has_value(); }
 
 // Whether its memory is all there is to it: no lazy sign or conjugate, no names.
 bool IsPlain(const Tensor& tensor) {
-  constexpr c10::DispatchKeySet kPlain({DispatchKey::CPU, DispatchKey::AutogradCPU,
-                                        DispatchKey::AutocastCPU, DispatchKey::ADInplaceOrView});
+  constexpr c10::DispatchKeySet kPlain(
+      {DispatchKey::CPU, DispatchKey::AutogradCPU, DispatchKey::AutocastCPU, DispatchKey::CUDA,
+       DispatchKey::AutogradCUDA, DispatchKey::AutocastCUDA, DispatchKey::ADInplaceOrView});
   return (tensor.key_set() | kPlain) == kPlain && tensor.dim() <= CALIPERS_MAX_RANK &&
          IsSupported(tensor.scalar_type());
 }
@@ -59,7 +65,7 @@ bool MakesComplexHalf(const Tensor& a, const Tensor& b) {
 }
 
 bool ServeDiv(const Tensor& a, const Tensor& b, Mode mode, Tensor& out) {
-  if (!div_feature.enabled()) return false;
+  if (!div_feature.enabled(a.is_cuda() || b.is_cuda() || out.is_cuda())) return false;
   const calipers_rounding rounding = !mode             ? CALIPERS_ROUND_NONE
                                      : mode == "floor" ? CALIPERS_ROUND_FLOOR
                                                        : CALIPERS_ROUND_TRUNC;
@@ -76,44 +82,39 @@ bool ServeDiv(const Tensor& a, const Tensor& b, Mode mode, Tensor& out) {
   return div_calls.AdmitPlanned(status, a, b);
 }
 
-template <class Stock>
-Tensor Quotient(const Tensor& a, const Tensor& b, Mode mode, const Stock& stock) {
-  Tensor out;
-  if (ServeDiv(a, b, mode, out)) return out;
-  return stock();
+// Replaces the three forms of one division. `Modes` is Mode if they take one, and else nothing.
+template <bool kFloors, class Fresh, class InPlace, class Into, class... Modes>
+void ReplaceDivision(torch::Library& aten) {
+  static constexpr auto kServe = [](const Tensor& a, const Tensor& b, Tensor& out, Modes... mode) {
+    return ServeDiv(a, b, kFloors ? Mode("floor") : Mode(mode...), out);
+  };
+  Fresh::Replace(aten, [](const Tensor& a, const Tensor& b, Modes... mode) {
+    Tensor out;
+    if (kServe(a, b, out, mode...)) return out;
+    return Fresh::Stock(a, b, mode...);
+  });
+  InPlace::Replace(aten, [](Tensor& a, const Tensor& b, Modes... mode) -> Tensor& {
+    if (!kServe(a, b, a, mode...)) InPlace::Stock(a, b, mode...);
+    return a;
+  });
+  Into::Replace(aten, [](const Tensor& a, const Tensor& b, Modes... mode, Tensor& out) -> Tensor& {
+    if (!kServe(a, b, out, mode...)) Into::Stock(a, b, mode..., out);
+    return out;
+  });
 }
 
+template <DispatchKey kDevice>
 void InstallDiv(torch::Library& aten) {
-  const auto replace = [&](const char* name, auto kernel) {
-    aten.impl(name, DispatchKey::CPU, kernel);
-  };
-  replace("div.Tensor", [](const Tensor& a, const Tensor& b) {
-    return Quotient(a, b, {}, [&] { return at::cpu::div(a, b); });
-  });
-  replace("div.Tensor_mode", [](const Tensor& a, const Tensor& b, Mode mode) {
-    return Quotient(a, b, mode, [&] { return at::cpu::div(a, b, mode); });
-  });
-  replace("floor_divide", [](const Tensor& a, const Tensor& b) {
-    return Quotient(a, b, "floor", [&] { return at::cpu::floor_divide(a, b); });
-  });
-  replace("div_.Tensor", [](Tensor& a, const Tensor& b) -> Tensor& {
-    return ServeDiv(a, b, {}, a) ? a : at::cpu::div_(a, b);
-  });
-  replace("div_.Tensor_mode", [](Tensor& a, const Tensor& b, Mode mode) -> Tensor& {
-    return ServeDiv(a, b, mode, a) ? a : at::cpu::div_(a, b, mode);
-  });
-  replace("floor_divide_.Tensor", [](Tensor& a, const Tensor& b) -> Tensor& {
-    return ServeDiv(a, b, "floor", a) ? a : at::cpu::floor_divide_(a, b);
-  });
-  replace("div.out", [](const Tensor& a, const Tensor& b, Tensor& out) -> Tensor& {
-    return ServeDiv(a, b, {}, out) ? out : at::cpu::div_outf(a, b, out);
-  });
-  replace("div.out_mode", [](const Tensor& a, const Tensor& b, Mode mode, Tensor& out) -> Tensor& {
-    return ServeDiv(a, b, mode, out) ? out : at::cpu::div_outf(a, b, mode, out);
-  });
-  replace("floor_divide.out", [](const Tensor& a, const Tensor& b, Tensor& out) -> Tensor& {
-    return ServeDiv(a, b, "floor", out) ? out : at::cpu::floor_divide_outf(a, b, out);
-  });
+  namespace ops = at::_ops;
+  ReplaceDivision<false, DeviceKernel<kDevice, ops::div_Tensor, at::cpu::div>,
+                  DeviceKernel<kDevice, ops::div__Tensor, at::cpu::div_>,
+                  DeviceKernel<kDevice, ops::div_out, at::cpu::div_outf>>(aten);
+  ReplaceDivision<false, DeviceKernel<kDevice, ops::div_Tensor_mode, at::cpu::div>,
+                  DeviceKernel<kDevice, ops::div__Tensor_mode, at::cpu::div_>,
+                  DeviceKernel<kDevice, ops::div_out_mode, at::cpu::div_outf>, Mode>(aten);
+  ReplaceDivision<true, DeviceKernel<kDevice, ops::floor_divide, at::cpu::floor_divide>,
+                  DeviceKernel<kDevice, ops::floor_divide__Tensor, at::cpu::floor_divide_>,
+                  DeviceKernel<kDevice, ops::floor_divide_out, at::cpu::floor_divide_outf>>(aten);
 }
 
 // ---- Casts ----
@@ -124,14 +125,19 @@ bool CastsAsStock(at::ScalarType type) {
   return saturates || type != at::kFloat8_e4m3fn;
 }
 
+// A GPU without an index is the current one, which need not be the tensor's.
+bool IsOn(const Tensor& x, at::Device device) {
+  return x.is_cpu() ? device.is_cpu() : device == x.device();
+}
+
 Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
                       std::optional<at::Layout> layout, std::optional<at::Device> device,
                       std::optional<bool> pin_memory, bool non_blocking,
                       std::optional<at::MemoryFormat> format) {
   const at::ScalarType type = dtype.value_or(x.scalar_type());
-  if (!cast_feature.enabled() ||
+  if (!cast_feature.enabled(x.is_cuda()) ||
       !cast_calls.Admit(type != x.scalar_type(), "the dtype stays the same", x) ||
-      !cast_calls.Admit((!device || device->is_cpu()) &&
+      !cast_calls.Admit((!device || IsOn(x, *device)) &&
                             layout.value_or(at::kStrided) == at::kStrided &&
                             !pin_memory.value_or(false),
                         "the copy goes to another device or layout, or to pinned memory", x) ||
@@ -144,19 +150,19 @@ Tensor ToCopyOverride(const Tensor& x, std::optional<at::ScalarType> dtype,
   }
   RECORD_FUNCTION("calipers::cast", std::vector<c10::IValue>({x}));
   const bool preserves = !format || format == at::MemoryFormat::Preserve;
-  return CastKernel(
-      x, type, false,
-      preserves ? Tensor() : Tensor(at::detail::empty_cpu(x.sizes(), type, false, format)));
+  return CastKernel(x, type, false,
+                    preserves ? Tensor() : at::empty(x.sizes(), x.options().dtype(type), format));
 }
 
+template <DispatchKey kDevice>
 void InstallCast(torch::Library& aten) {
-  aten.impl("_to_copy", DispatchKey::CPU, TORCH_FN(ToCopyOverride));
+  aten.impl("_to_copy", kDevice, TORCH_FN(ToCopyOverride));
 }
 
 // ---- Arc cosine ----
 
 bool ServeAcos(const Tensor& x, Tensor& out) {
-  if (!acos_feature.enabled() ||
+  if (!acos_feature.enabled(x.is_cuda() || out.is_cuda()) ||
       !acos_calls.Admit(IsPlain(x) && IsPlainOutput(out), kNotPlain, x) ||
       !acos_calls.Admit(!x.is_complex(), "it is complex", x)) {
     return false;
@@ -165,16 +171,12 @@ bool ServeAcos(const Tensor& x, Tensor& out) {
   return acos_calls.AdmitPlanned(TryAcos(x, out), x);
 }
 
-const StockKernel& StockAcosAutograd() {
-  static const StockKernel kernel("aten::acos", "", DispatchKey::AutogradCPU);
-  return kernel;
-}
-
 // Stock's gradient is a formula of other operators, which cancels near +-1.
+template <DispatchKey kAutograd>
 Tensor AcosAutogradOverride(c10::DispatchKeySet keys, const Tensor& x) {
   const bool records = NeedsDerivatives(x);
-  if (records && !(acos_feature.enabled() && x.is_floating_point() && IsReroutable(x))) {
-    return StockAcosAutograd()(keys, x);
+  if (records && !(acos_feature.enabled(x.is_cuda()) && x.is_floating_point() && IsReroutable(x))) {
+    return StockKernelOf<at::_ops::acos, kAutograd>()(keys, x);
   }
   Tensor out;
   {
@@ -185,17 +187,25 @@ Tensor AcosAutogradOverride(c10::DispatchKeySet keys, const Tensor& x) {
   return out;
 }
 
+template <DispatchKey kDevice>
 void InstallAcos(torch::Library& aten) {
-  StockAcosAutograd();
-  aten.impl("acos", DispatchKey::AutogradCPU, TORCH_FN(AcosAutogradOverride));
-  aten.impl("acos", DispatchKey::CPU, [](const Tensor& x) {
+  using Fresh = DeviceKernel<kDevice, at::_ops::acos, at::cpu::acos>;
+  using InPlace = DeviceKernel<kDevice, at::_ops::acos_, at::cpu::acos_>;
+  using Into = DeviceKernel<kDevice, at::_ops::acos_out, at::cpu::acos_outf>;
+  constexpr DispatchKey kAutograd = AutogradKeyOf(kDevice);
+  StockKernelOf<at::_ops::acos, kAutograd>();
+  aten.impl("acos", kAutograd, TORCH_FN(AcosAutogradOverride<kAutograd>));
+  Fresh::Replace(aten, [](const Tensor& x) {
     Tensor out;
-    return ServeAcos(x, out) ? out : at::cpu::acos(x);
+    return ServeAcos(x, out) ? out : Fresh::Stock(x);
   });
-  aten.impl("acos_", DispatchKey::CPU,
-            [](Tensor& x) -> Tensor& { return ServeAcos(x, x) ? x : at::cpu::acos_(x); });
-  aten.impl("acos.out", DispatchKey::CPU, [](const Tensor& x, Tensor& out) -> Tensor& {
-    return ServeAcos(x, out) ? out : at::cpu::acos_outf(x, out);
+  InPlace::Replace(aten, [](Tensor& x) -> Tensor& {
+    if (!ServeAcos(x, x)) InPlace::Stock(x);
+    return x;
+  });
+  Into::Replace(aten, [](const Tensor& x, Tensor& out) -> Tensor& {
+    if (!ServeAcos(x, out)) Into::Stock(x, out);
+    return out;
   });
 }
 

@@ -78,7 +78,7 @@ FeatureSet FeaturesInForce() {
   return features;
 }
 
-Feature::Feature(const char* name, void (*install)(torch::Library&))
+Feature::Feature(const std::string& name, Installer install)
     : bit_(FeatureSet{1} << Features().size()), install_(install) {
   Features()[name] = this;
 }

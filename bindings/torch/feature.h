@@ -18,11 +18,13 @@ namespace calipers::adapter {
 // a recomputation, which gets those of its forward pass.
 FeatureSet FeaturesInForce();
 
-// One name that calipers.enable() takes. Define it at namespace scope.
+// Registers a feature's kernels with the library for namespace aten.
+using Installer = void (*)(torch::Library& aten);
+
+// One operator on one device.
 class Feature {
  public:
-  // `install` registers the feature's kernels with the library for namespace aten.
-  Feature(const char* name, void (*install)(torch::Library& aten));
+  Feature(const std::string& name, Installer install);
 
   FeatureSet bit() const { return bit_; }
   bool enabled() const { return (FeaturesInForce() & bit_) != 0; }
@@ -30,8 +32,20 @@ class Feature {
 
  private:
   FeatureSet bit_;
-  void (*install_)(torch::Library&);
+  Installer install_;
   std::once_flag installed_;
+};
+
+// One name that calipers.enable() takes. Define it at namespace scope.
+class Reroutable {
+ public:
+  Reroutable(const std::string& name, Installer on_cpu, Installer on_cuda)
+      : on_cpu_(name + ":cpu", on_cpu), on_cuda_(name + ":cuda", on_cuda) {}
+
+  bool enabled(bool on_cuda) const { return (on_cuda ? on_cuda_ : on_cpu_).enabled(); }
+
+ private:
+  Feature on_cpu_, on_cuda_;
 };
 
 }  // namespace calipers::adapter

@@ -65,4 +65,37 @@ class StockKernel {
   c10::SafeKernelFunction kernel_;
 };
 
+// `Op` is a struct of at::_ops.
+template <class Op, c10::DispatchKey kKey>
+const StockKernel& StockKernelOf() {
+  static const StockKernel kernel(Op::name, Op::overload_name, kKey);
+  return kernel;
+}
+
+constexpr c10::DispatchKey AutogradKeyOf(c10::DispatchKey device) {
+  return device == c10::DispatchKey::CPU ? c10::DispatchKey::AutogradCPU
+                                         : c10::DispatchKey::AutogradCUDA;
+}
+
+// An operator's kernel for the key CPU or CUDA. On the CPU stock's is called directly, which is
+// faster. The adapter does not link PyTorch's CUDA library, so there it comes from the dispatcher.
+template <c10::DispatchKey kDevice, class Op, typename Op::schema* kStockOnCpu>
+struct DeviceKernel {
+  template <class... Arguments>
+  static decltype(auto) Stock(Arguments&&... arguments) {
+    if constexpr (kDevice == c10::DispatchKey::CPU) {
+      return kStockOnCpu(arguments...);
+    } else {
+      return StockKernelOf<Op, kDevice>()(c10::DispatchKeySet(kDevice), arguments...);
+    }
+  }
+
+  template <class Function>
+  static void Replace(torch::Library& aten, Function function) {
+    if constexpr (kDevice != c10::DispatchKey::CPU) StockKernelOf<Op, kDevice>();
+    const std::string overload = Op::overload_name;
+    aten.impl((Op::name + (overload.empty() ? "" : "." + overload)).c_str(), kDevice, function);
+  }
+};
+
 }  // namespace calipers::adapter

@@ -42,10 +42,18 @@ struct RadiusKernel {
     const SearchInputs inputs(x, y, x_lengths, y_lengths, mask, index...);
     const Tensor offsets = EmptyOffsets(inputs, x.device());
     ListTensors lists = {x, {}, {}};
-    api::detail::FindLists(inputs.Describe(metric, p, exclude_self, self_offset), r,
-                           Concrete(max_neighbours).value_or(kAllNeighbours),
-                           *Output(offsets).get(), lists,
-                           [&](auto... call) { Run(x.device(), call...); });
+    const calipers_search search = inputs.Describe(metric, p, exclude_self, self_offset);
+    const int64_t most = Concrete(max_neighbours).value_or(kAllNeighbours);
+    const Output written(offsets);
+    const auto run = [&](auto... call) { Run(x.device(), call...); };
+    if (x.is_cpu()) {
+      api::detail::FindLists(search, r, most, *written.get(), lists, run);
+    } else {
+      // A GPU searches twice in any case, so a guess at the size would gain nothing.
+      run(calipers_plan_radius_count, &search, r, most, written.get(), nullptr, nullptr);
+      const auto [distances, indices] = lists.Allocate(offsets[-1].item<int64_t>());
+      run(calipers_plan_radius, &search, r, most, written.get(), &distances, &indices);
+    }
     radius_calls.Served();
     return {lists.distances, lists.indices, offsets};
   }
@@ -99,7 +107,6 @@ TORCH_LIBRARY_FRAGMENT(calipers, library) {
 }
 
 TORCH_LIBRARY_IMPL(calipers, CPU, library) { RegisterRadiusKernels(library); }
-// The library then says what it cannot do there.
 TORCH_LIBRARY_IMPL(calipers, CUDA, library) { RegisterRadiusKernels(library); }
 
 }  // namespace calipers::adapter

@@ -9,10 +9,9 @@ namespace calipers::adapter {
 // them, except the ones that tracing uses, and neither would the ONNX exporter.
 bool SuitsOurOperators(const at::Tensor& tensor);
 
-// Whether an operator of our own may stand in for an aten one on this tensor. CUDA tensors stay
-// with stock until scripts/gpu-check has passed on a GPU.
+// Whether an operator of our own may stand in for an aten one on this tensor.
 inline bool IsReroutable(const at::Tensor& tensor) {
-  return tensor.is_cpu() && SuitsOurOperators(tensor);
+  return (tensor.is_cpu() || tensor.is_cuda()) && SuitsOurOperators(tensor);
 }
 
 }  // namespace calipers::adapter

@@ -283,7 +283,7 @@ struct ListViews {
   calipers_tensor distances, indices;
 };
 
-// Writes the offsets of a radius search, and leaves `lists` with exactly its entries.
+// Writes the offsets of a radius search on the CPU, and leaves `lists` with exactly its entries.
 //
 // lists.Allocate(entries) drops what it held and gives ListViews of new memory, and
 // lists.Shrink(entries) keeps only the first entries. run(planner, arguments...) plans and runs.
@@ -298,8 +298,6 @@ void FindLists(const calipers_search& search, double r, int64_t max_neighbours, 
   const int64_t n = RowsOf(*search.y);
   const int64_t guess = GuessEntries(queries, max_neighbours < 0 ? n : std::min(n, max_neighbours));
   search_with_room(calipers_plan_radius_count, guess);
-  // A search without pairs also runs on a GPU, whose offsets cannot be read from here.
-  if (guess == 0) return;
   const int64_t entries = static_cast<const int64_t*>(offsets.data)[queries];
   if (entries < guess) lists.Shrink(entries);
   if (entries <= guess) return;

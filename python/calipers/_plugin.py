@@ -12,8 +12,15 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from ._settings import backends
+
+Names = str | Iterable[str] | None
+
 # What enable() can reroute. Each name includes the operator's gradient.
 OPERATORS = ("cdist", "pdist", "div", "cast", "acos")
+DEVICES = ("cpu", "cuda")
+# By default a GPU gets only these. The others run at the speed of its memory, as stock's do.
+_FASTER_ON_CUDA = ("cdist", "pdist")
 _COUNTED = (
     *OPERATORS,
     "cdist_backward",
@@ -25,13 +32,15 @@ _COUNTED = (
     "radius_backward",
     "farthest_points",
     "index",
+    "reduce",
+    "reduce_backward",
     "acos_backward",
 )
 
 
 @dataclass(eq=False)
 class _Request:
-    operators: frozenset[str]
+    features: frozenset[str]  # Each is an operator on a device, such as "cdist:cpu".
     hides: "_Request | None" = None
 
 
@@ -42,23 +51,26 @@ _own_request: ContextVar[_Request | None] = ContextVar("calipers_request", defau
 _switched_on: frozenset[str] = frozenset()
 
 
-def enable(operators: str | Iterable[str] | None = None) -> None:
+def enable(operators: Names = None, *, devices: Names = None) -> None:
     """Reroute the named operators, or all of them, and leave the others to PyTorch.
+
+    That holds on the named `devices`, "cpu" and "cuda". By default it holds on the CPU, and on a
+    GPU for the distances.
 
     The first call with a given PyTorch compiles a small adapter, which is then cached.
     """
     global _standing
-    names = _selection(operators)
+    names = _selection(operators, devices)
     with _lock:
         _prepare_for(names)
         request = _own_request.get()
         if request in _blocks:
-            request.operators = names
+            request.features = names
         else:
             _standing = _Request(names)
             _own_request.set(_standing)
         _switch()
-        if _is_recomputing() and enabled_operators() != _switched_on:
+        if _is_recomputing() and _in_force() != _switched_on:
             from . import _torch
 
             _torch.pin(_switched_on)
@@ -70,12 +82,12 @@ def disable() -> None:
 
 
 @contextmanager
-def enabled(operators: str | Iterable[str] | None = None) -> Iterator[None]:
+def enabled(operators: Names = None, *, devices: Names = None) -> Iterator[None]:
     """`enable()` within a `with` block. Blocks may nest, and overlap on several threads."""
-    block = _Request(_selection(operators), hides=_own_request.get())
+    block = _Request(_selection(operators, devices), hides=_own_request.get())
     with ExitStack() as leaving:
         with _lock:
-            _prepare_for(block.operators)
+            _prepare_for(block.features)
             _blocks.append(block)
             leaving.callback(_close, block)
             _own_request.set(block)
@@ -87,8 +99,13 @@ def enabled(operators: str | Iterable[str] | None = None) -> Iterator[None]:
         yield
 
 
-def enabled_operators() -> frozenset[str]:
-    """The names of the operators that are rerouted now. Asking does not import torch."""
+def enabled_operators(device: str = "cpu") -> frozenset[str]:
+    """The operators that are rerouted on a device now. Asking does not import torch."""
+    _known(device, DEVICES, "devices")
+    return frozenset(name for name in OPERATORS if f"{name}:{device}" in _in_force())
+
+
+def _in_force() -> frozenset[str]:
     if not _is_loaded():
         return frozenset()
     from . import _torch
@@ -106,13 +123,31 @@ def stats() -> dict[str, dict[str, int]]:
     return {name: {"served": served, "fell_back": fell} for name, (served, fell) in counts.items()}
 
 
-def _selection(operators: str | Iterable[str] | None) -> frozenset[str]:
-    if operators is None:
-        return frozenset(OPERATORS)
-    names = frozenset([operators] if isinstance(operators, str) else operators)
-    if unknown := sorted(names.difference(OPERATORS)):
-        raise ValueError(f"cannot enable {unknown}; the operators are {', '.join(OPERATORS)}")
+def _selection(operators: Names, devices: Names) -> frozenset[str]:
+    names = _known(OPERATORS if operators is None else operators, OPERATORS, "operators")
+    if devices is None:
+        on_cuda = names.intersection(_FASTER_ON_CUDA)
+        chosen = {"cpu": names, "cuda": on_cuda if on_cuda and _has_cuda() else frozenset()}
+    else:
+        chosen = dict.fromkeys(_known(devices, DEVICES, "devices"), names)
+        if chosen.get("cuda") and not _has_cuda():
+            raise RuntimeError("cannot enable 'cuda': calipers or PyTorch was built without it")
+    return frozenset(f"{name}:{device}" for device in chosen for name in chosen[device])
+
+
+def _known(given: str | Iterable[str], known: tuple[str, ...], kind: str) -> frozenset[str]:
+    names = frozenset([given] if isinstance(given, str) else given)
+    if unknown := sorted(names.difference(known)):
+        raise ValueError(f"cannot enable {unknown}; the {kind} are {', '.join(known)}")
     return names
+
+
+def _has_cuda() -> bool:
+    if "cuda" not in backends():
+        return False
+    import torch
+
+    return bool(torch.backends.cuda.is_built())
 
 
 def _is_loaded() -> bool:
@@ -150,11 +185,11 @@ def _close(block: _Request) -> None:
 def _switch() -> None:
     global _switched_on
     shown = {_standing, *_blocks}.difference(block.hides for block in _blocks)
-    names = frozenset(name for request in shown for name in request.operators)
+    names = frozenset(name for request in shown for name in request.features)
     if names != _switched_on:
         from . import _torch
 
-        _torch.switch({name: name in names for name in OPERATORS})
+        _torch.switch({name: name in names for name in names ^ _switched_on})
         _switched_on = names
 
 
@@ -167,7 +202,7 @@ def _after_fork_in_child() -> None:
         request = request.hides
     if len(own) < len(_blocks):
         if not own:
-            _standing.operators = _switched_on
+            _standing.features = _switched_on
             _own_request.set(_standing)
         _blocks[:] = own
     _lock.release()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -123,7 +124,7 @@ def _reduce_all(
         return (torch.as_tensor(local), given.x.dtype), _Report(None, 0, call, _digest(x))
 
     (local, dtype), reports = _on_all_ranks(
-        reduce_shard, "sum", "(shape, dtype, scale, kind, metric, p)", group
+        reduce_shard, "sum", "(shape, dtype, scale, kind, metric, p)", y, group
     )
     parts = [torch.empty_like(local) for _ in reports]
     dist.all_gather(parts, local, group)
@@ -132,7 +133,11 @@ def _reduce_all(
 
 
 def _on_all_ranks(
-    work: Callable[[], tuple[_Local, _Report]], job: str, call: str, group: dist.ProcessGroup | None
+    work: Callable[[], tuple[_Local, _Report]],
+    job: str,
+    call: str,
+    shard: Any,
+    group: dist.ProcessGroup | None,
 ) -> tuple[_Local, list[_Report]]:
     """This rank's result and all reports, if all ranks made the same call and none failed."""
     failure = None
@@ -141,7 +146,10 @@ def _on_all_ranks(
     except Exception as error:  # The other ranks must not wait for this one.
         failure, own = error, _Report(f"{type(error).__name__}: {error}")
     reports: list[Any] = [None] * dist.get_world_size(group)
-    dist.all_gather_object(reports, own, group)
+    # Under NCCL the reports travel through the current GPU, which must be this rank's own.
+    points = shard._points if isinstance(shard, Index) else shard
+    with torch.cuda.device_of(points) if isinstance(points, Tensor) else nullcontext():
+        dist.all_gather_object(reports, own, group)
     if failure is not None:
         raise failure
     first = reports[0]
@@ -171,7 +179,7 @@ def _search_all(
         return (local, dtype), report
 
     (local, dtype), reports = _on_all_ranks(
-        search_shard, "search", "(query shape, dtype, k, p, metric)", group
+        search_shard, "search", "(query shape, dtype, k, p, metric)", y, group
     )
     sizes = [report.size for report in reports]
     if k > sum(sizes):

@@ -5,11 +5,19 @@ set(sources
     elementwise/engine.cu
     gradient/distances.cu
     gradient/neighbours.cu
-    gradient/sort.cu
     gradient/totals.cu
     matrix/distances.cu
+    pairs/codes.cu
     pairs/packed_set.cu
-    search/neighbours.cu)
+    reduce/fused.cu
+    reduce/reductions.cu
+    reduce/slabs.cu
+    search/direct.cu
+    search/farthest_points.cu
+    search/neighbours.cu
+    search/radius.cu
+    search/screen.cu
+    sequences.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 
 if(CALIPERS_CUDA)

@@ -1,26 +1,39 @@
 #include "cuda/backend.h"
 
+#include <cudaTypedefs.h>
+
 #include "cuda/operators.h"
 
 namespace calipers::cuda {
 namespace {
 
-// Runs `body` with a device current, and then restores the caller's.
-template <class Body>
-void OnDevice(const Device& device, const Body& body) {
-  int previous = 0;
-  Check(cudaGetDevice(&previous), "find a GPU with a suitable driver");
-  if (previous == device.index) return body();
-  Check(cudaSetDevice(device.index), "select the tensors' device");
-  const auto restore = [&] { Check(cudaSetDevice(previous), "restore the caller's device"); };
-  try {
-    body();
-  } catch (...) {
-    restore();
-    throw;
-  }
-  restore();
+template <class Function>
+Function DriverFunction(const char* name) {
+  constexpr unsigned kInterfaceVersion = 12000;
+  void* function = nullptr;
+  Check(cudaGetDriverEntryPointByVersion(name, &function, kInterfaceVersion, cudaEnableDefault),
+        "find a GPU with a suitable driver");
+  return reinterpret_cast<Function>(function);
 }
+
+// Makes a device current while it lives. It restores the caller's context and not its device: a
+// fresh thread has none, and selecting device 0 for it would make a context there.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(const Device& device) {
+    static const auto get_context = DriverFunction<PFN_cuCtxGetCurrent_v4000>("cuCtxGetCurrent");
+    static const auto set_context = DriverFunction<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent");
+    restore_ = set_context;
+    get_context(&previous_);
+    Check(cudaSetDevice(device.index), "select the tensors' device");
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  ~CurrentDevice() { restore_(previous_); }
+
+ private:
+  CUcontext previous_ = nullptr;
+  PFN_cuCtxSetCurrent_v4000 restore_;
+};
 
 class DeviceKernel final : public Kernel {
  public:
@@ -32,8 +45,8 @@ class DeviceKernel final : public Kernel {
   int64_t WorkspaceSize() const override { return workspace_size_; }
 
   void Run(const Pointers& data, std::byte* workspace, void* stream) const override {
-    OnDevice(device_,
-             [&] { launches_(Queue(workspace, static_cast<cudaStream_t>(stream)), data); });
+    const CurrentDevice current(device_);
+    launches_(Queue(workspace, static_cast<cudaStream_t>(stream)), data);
   }
 
  private:
@@ -58,6 +71,9 @@ constexpr Backend kBackend = {
     .distance_backward = MakeKernel<PlanDistanceBackward>,
     .neighbours = MakeKernel<PlanNeighbours>,
     .neighbours_backward = MakeKernel<PlanNeighboursBackward>,
+    .radius = MakeKernel<PlanRadius>,
+    .farthest_points = MakeKernel<PlanFarthestPoints>,
+    .reduction = MakeKernel<PlanReduction>,
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Runs kernels. A kernel is a struct of its arguments, with
 //
-//   kThreads, kResidentBlocks   a block's size, and how many must fit a multiprocessor's registers
-//   Shared                      a block's shared memory
-//   operator()(block, shared)   what each thread does; `block` has 64 bits
+//   kThreads, kResidentBlocks   a block's usual size, and how many must fit a multiprocessor's
+//   registers Shared                      a block's shared memory operator()(block, shared)   what
+//   each thread does; `block` has 64 bits
 #pragma once
 
 #include "cuda/queue.h"
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(Body::kThreads, Body::kResidentBlocks)
 }
 
 template <class Body>
-void Launch(const Queue& queue, int64_t blocks, const Body& body) {
+void Launch(const Queue& queue, int64_t blocks, const Body& body, int threads = Body::kThreads) {
   if (queue.only_sizes()) return;
   constexpr int kBytes = std::is_empty_v<typename Body::Shared> ? 0 : sizeof(typename Body::Shared);
   static_assert(kBytes <= kMostSharedBytes && sizeof(Body) + sizeof blocks <= kMostArgumentBytes);
@@ -35,7 +35,7 @@ void Launch(const Queue& queue, int64_t blocks, const Body& body) {
           "reserve shared memory");
   }
   cudaLaunchConfig_t config = {};
-  config.blockDim = dim3(Body::kThreads);
+  config.blockDim = dim3(threads);
   config.dynamicSmemBytes = kBytes;
   config.stream = queue.stream();
   for (int64_t first = 0; first < blocks; first += kMostBlocksPerGrid) {

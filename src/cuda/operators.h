@@ -16,6 +16,9 @@ Launches PlanDistance(const DistanceJob& job);
 Launches PlanDistanceBackward(const DistanceBackwardJob& job);
 Launches PlanNeighbours(const NeighbourJob& job);
 Launches PlanNeighboursBackward(const NeighbourBackwardJob& job);
+Launches PlanRadius(const RadiusJob& job);
+Launches PlanFarthestPoints(const FarthestJob& job);
+Launches PlanReduction(const ReductionJob& job);
 
 // Chooses how many parts a sum or a search is split into, given how many would pay and how many
 // there can be.

@@ -9,10 +9,12 @@
 
 namespace calipers::cuda {
 
-inline constexpr int kWarpSize = 32;
+inline constexpr int kWarpBits = 5;
+inline constexpr int kWarpSize = 1 << kWarpBits;
 inline constexpr unsigned kWholeWarp = ~0U;
 
 __device__ __forceinline__ int Thread() { return static_cast<int>(threadIdx.x); }
+__device__ __forceinline__ int Threads() { return static_cast<int>(blockDim.x); }
 __device__ __forceinline__ int Lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ __forceinline__ int Warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
 
@@ -70,6 +72,6 @@ struct Team {
   }
 };
 
-__device__ __forceinline__ Team WholeWarp() { return {5}; }
+__device__ __forceinline__ Team WholeWarp() { return {kWarpBits}; }
 
 }  // namespace calipers::cuda

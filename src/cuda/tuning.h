@@ -30,6 +30,8 @@ inline constexpr int kRoundedRunDepth = 64;
 // A gradient's runs leave room for adding up to 32 lanes, and then runs of parts.
 inline constexpr int kGradientRunDepth = 64;
 inline constexpr int kPartsPerRun = 16;
+// Up to here three sums of products of bytes fit 32 bits.
+inline constexpr int kMostCodedDepth = 1 << 15;
 
 // ---- Set by the registers and shared memory ----
 
@@ -57,9 +59,26 @@ inline constexpr int kLongRow = 2048;
 inline constexpr int64_t kTermsPerPart = 128;
 inline constexpr int64_t kCandidatesPerPart = 512;
 inline constexpr int64_t kCandidatesPerNeighbour = 16;
+// So few keys are sorted in one run, at the price of more than 16 bytes for each.
+inline constexpr int64_t kKeysSortedAtOnce = kShrunk ? 64 : 1 << 19;
 // Fewer elements than this are not split into packs and a tail.
 inline constexpr int64_t kWorthTwoLaunches = kShrunk ? 64 : 1 << 18;
-// Distances that are measured again for a gradient are held this many at a time, in the L2 cache.
-inline constexpr int64_t kPairsPerSlab = kShrunk ? 1 << 10 : 4 << 20;
+// The integer route to a matrix pays from here on. It repairs one pair for each thread at most.
+inline constexpr int kLeastSlicedDepth = 24;
+inline constexpr double kLeastSlicedTerms = 3e8;
+inline constexpr int kMostRepairsPerTile = 128;
+// A screen pays from here on, with each pair counted as some more terms for its ranking.
+inline constexpr int64_t kLeastScreenedQueries = 48;
+inline constexpr int64_t kLeastScreenedPoints = 256;
+inline constexpr double kLeastScreenedTerms = 2e8;
+inline constexpr int kTermsPerRanking = 32;
+// Measuring a marked pair by itself costs as much as so many pairs in a tile.
+inline constexpr int kMarkedPairCost = 8;
+// A search takes its queries in slabs, whose lists or marks take about this much.
+inline constexpr int64_t kSearchBytes = kShrunk ? 1 << 14 : 64 << 20;
+// One block makes all picks of a farthest-point sampling if each takes up to so many terms.
+inline constexpr int64_t kTermsPerSampler = kShrunk ? 1 << 14 : 1 << 17;
+// Distances for a gradient or a reduction are held this many at a time, mostly in the L2 cache.
+inline constexpr int64_t kPairsPerSlab = kShrunk ? 1 << 10 : 8 << 20;
 
 }  // namespace calipers::cuda

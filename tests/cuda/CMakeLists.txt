@@ -48,6 +48,7 @@ set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 function(add_shim_place place)
   add_library(calipers_${place}_kernels OBJECT ${kernel_sources})
   target_link_libraries(calipers_${place}_kernels PRIVATE calipers_shim_headers)
+  target_include_directories(calipers_${place}_kernels BEFORE PRIVATE shim)
   target_compile_options(calipers_${place}_kernels PRIVATE -march=native -ffp-contract=off
                          -fno-math-errno -fno-strict-aliasing -Wshadow -Wno-unknown-pragmas ${ARGN})
   add_place(${place} shim calipers_shim calipers_${place}_kernels)

@@ -48,6 +48,15 @@ struct PairExtents {
     all.push_back(extent);
   }
 
+  void AddFlat(int operand, int64_t count, bool written, DType dtype) {
+    all.push_back({operand, SizeOf(dtype), written});
+    all.back().Widen(count, 1);
+  }
+
+  void AddOffsets(const FlatLists& lists, bool written) {
+    AddFlat(lists.offsets.operand, pairs.batches() * pairs.x.rows + 1, written, DType::kInt64);
+  }
+
   void AddMatrix(const MatrixLayout& layout, bool written) {
     if (pairs.pairing != Pairing::kCondensed)
       return Add(layout, pairs.x.rows, pairs.y.rows, written);
@@ -73,10 +82,7 @@ Extents ExtentsOf(const DistanceJob& job) {
   const Pairs& pairs = job.pairs;
   PairExtents extents(pairs);
   extents.AddMatrix(job.out, true);
-  if (job.scales) {
-    extents.all.push_back({*job.scales, SizeOf(AccumulatorOf(pairs.dtype)), false});
-    extents.all.back().Widen(pairs.depth, 1);
-  }
+  if (job.scales) extents.AddFlat(*job.scales, pairs.depth, false, AccumulatorOf(pairs.dtype));
   return extents.all;
 }
 
@@ -98,6 +104,7 @@ Extents ExtentsOf(const NeighbourJob& job) {
   };
   extents.Add(job.x_lengths, 1, 1, false, DType::kInt64);
   extents.Add(job.y_lengths, 1, 1, false, DType::kInt64);
+  extents.Add(job.mask, 1, job.pairs.y.rows, false, DType::kBool);
   if (job.of_x) add(*job.of_x, job.pairs.x.rows);
   if (job.of_y) add(*job.of_y, job.pairs.y.rows);
   return extents.all;
@@ -106,10 +113,45 @@ Extents ExtentsOf(const NeighbourJob& job) {
 Extents ExtentsOf(const NeighbourBackwardJob& job) {
   const Pairs& pairs = job.pairs;
   PairExtents extents(pairs);
-  extents.Add(job.grad, pairs.x.rows, job.k, false);
-  extents.Add(job.indices, pairs.x.rows, job.k, false, DType::kInt64);
+  const int64_t rows = job.lists ? 1 : pairs.x.rows;
+  extents.Add(job.grad, rows, job.k, false);
+  extents.Add(job.indices, rows, job.k, false, DType::kInt64);
+  if (job.lists) extents.AddOffsets(*job.lists, false);
   extents.Add(job.grad_x, pairs.x.rows, pairs.depth, true);
   extents.Add(job.grad_y, pairs.y.rows, pairs.depth, true);
+  return extents.all;
+}
+
+Extents ExtentsOf(const RadiusJob& job) {
+  PairExtents extents(job.pairs);
+  extents.all = ExtentsOf(static_cast<const NeighbourJob&>(job));
+  extents.AddOffsets(job.lists, job.counts);
+  extents.AddFlat(job.distances, job.lists.capacity, true, job.pairs.dtype);
+  extents.AddFlat(job.indices, job.lists.capacity, true, DType::kInt64);
+  return extents.all;
+}
+
+Extents ExtentsOf(const FarthestJob& job) {
+  PairExtents extents(job.pairs);
+  extents.Add(job.lengths, 1, 1, false, DType::kInt64);
+  extents.Add(job.indices, 1, job.k, true, DType::kInt64);
+  return extents.all;
+}
+
+Extents ExtentsOf(const ReductionJob& job) {
+  const Pairs& pairs = job.pairs;
+  PairExtents extents(pairs);
+  extents.Add(job.scale, 1, job.scale_count, false, AccumulatorOf(pairs.dtype));
+  extents.Add(job.values, pairs.y.rows, job.width, false);
+  extents.Add(job.x_lengths, 1, 1, false, DType::kInt64);
+  extents.Add(job.y_lengths, 1, 1, false, DType::kInt64);
+  extents.Add(job.result, pairs.x.rows, job.width, !job.gradients);
+  if (!job.gradients) return extents.all;
+  extents.Add(job.gradients->of_result, pairs.x.rows, job.width, false);
+  extents.Add(job.gradients->of_x, pairs.x.rows, pairs.depth, true);
+  extents.Add(job.gradients->of_y, pairs.y.rows, pairs.depth, true);
+  extents.Add(job.gradients->of_values, pairs.y.rows, job.width, true);
+  extents.Add(job.gradients->of_scale, 1, job.scale_count, true, AccumulatorOf(pairs.dtype));
   return extents.all;
 }
 
@@ -174,6 +216,9 @@ constexpr Backend kCopying = {
     .distance_backward = MakeCopying<&Backend::distance_backward>,
     .neighbours = MakeCopying<&Backend::neighbours>,
     .neighbours_backward = MakeCopying<&Backend::neighbours_backward>,
+    .radius = MakeCopying<&Backend::radius>,
+    .farthest_points = MakeCopying<&Backend::farthest_points>,
+    .reduction = MakeCopying<&Backend::reduction>,
 };
 
 }  // namespace

@@ -12,14 +12,21 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU and a build with CUDA")
+    config.addinivalue_line("markers", "cuda_kernels: needs arrays to go to the CUDA kernels")
     config.addinivalue_line("markers", "cpu_kernels: checks what the CUDA kernels do not promise")
 
 
 def pytest_collection_modifyitems(config, items):
-    if "cuda" in calipers.backends() and torch.cuda.is_available():
-        return
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
-    items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+    available = {
+        "gpu": "cuda" in calipers.backends() and torch.cuda.is_available(),
+        "cuda_kernels": calipers.instruction_sets() == ["cuda"],
+    }
+
+    def can_run(item):
+        return all(available.get(marker.name, True) for marker in item.iter_markers())
+
+    config.hook.pytest_deselected(items=[item for item in items if not can_run(item)])
+    items[:] = filter(can_run, items)
 
 
 def pytest_generate_tests(metafunc):

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import torch
 
+import calipers
+
 KERNELS = ["gaussian", "laplace", "matern32", "matern52", "energy"]
 TOLERANCES = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-13}
 
@@ -63,3 +65,24 @@ def dense_logsumexp(x, y, bias, scale, metric="sqeuclidean", p=2):
         "canberra": lambda: ((a - b).abs() / (a.abs() + b.abs())).sum(-1),
     }[metric]()
     return (bias[..., None, :] - scale * distances).logsumexp(-1)
+
+
+def with_gradients(function, *inputs):
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    out = function(*inputs)
+    weights = torch.arange(out.numel(), dtype=out.dtype, device=out.device).cos().reshape(out.shape)
+    return [out.detach(), *torch.autograd.grad(out, inputs, weights)]
+
+
+def kernel_pair(kernel):
+    return (
+        lambda x, y, v, s: calipers.kernel_matmul(x, y, v, kernel=kernel, lengthscale=s),
+        lambda x, y, v, s: dense_kernel_matmul(x, y, v, kernel, s),
+    )
+
+
+def log_pair(**options):
+    return (
+        lambda x, y, bias, s: calipers.logsumexp(x, y, bias, scale=s, **options),
+        lambda x, y, bias, s: dense_logsumexp(x, y, bias, s, **options),
+    )

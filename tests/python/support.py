@@ -44,13 +44,17 @@ def way_counts():
 
 
 @contextmanager
-def taken(*ways):
-    """Asserts that pairs went each of these ways, unless the kernels are not the CPU's."""
+def took(*ways):
+    """Asserts that pairs went each of these ways."""
     before = way_counts()
     yield
     after = way_counts()
-    if calipers.get_instruction_set() != "cuda":
-        assert [way for way in ways if after[way] == before[way]] == []
+    assert [way for way in ways if after[way] == before[way]] == []
+
+
+def taken(*ways):
+    """As `took`, for ways that only the CPU's kernels have to take."""
+    return took(*(() if calipers.get_instruction_set() == "cuda" else ways))
 
 
 @contextmanager
@@ -61,6 +65,12 @@ def forced(*ways):
         yield
     finally:
         LIBRARY.calipers_force_route(None)
+
+
+@contextmanager
+def on_route(*ways):
+    with forced(*ways), took(*ways):
+        yield
 
 
 def outcome(call, *arguments, **options):

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 import torch
-from distance_reference import assert_exact, exact_cdist, gradients, points
+from distance_reference import assert_exact, exact_cdist, points
 from support import served
 from torch.testing import assert_close
 
@@ -25,6 +25,9 @@ def every_operator(x, y):
         calipers.pdist_backward(condensed, y, 2, condensed),
         *calipers.knn_backward(found.distances, x, y, 2, found.indices),
         calipers.chamfer(x, y),
+        calipers.farthest_points(y + x[0], 5),
+        calipers.logsumexp(x, y, scale=0.1),
+        calipers.kernel_matmul(x[:, :3], y[:, :3], y[:, 3:]),
         calipers.acos_backward(calipers.acos(cosines), cosines),
         calipers.cast(dist, torch.bfloat16),
     ]
@@ -109,18 +112,6 @@ def test_other_mixtures_of_devices_are_refused(call):
     for operands in ((x, x.cuda()), (x.cuda(), x)):
         with pytest.raises(RuntimeError, match=r"is on \S+, but \w+ is on"):
             call(*operands)
-
-
-def test_enable_leaves_cuda_tensors_to_stock(sets, plugin):
-    def counts():
-        return {name: count["served"] for name, count in calipers.stats().items()}
-
-    def stock(x, y):
-        return (torch.cdist(x, y).sum() / torch.pdist(x).sum()).acos().half()
-
-    one, before = torch.ones((), device="cuda"), counts()
-    gradients(stock, [sets[0], sets[1][:9]], one)
-    assert counts() == before
 
 
 def require_memory(gibibytes):

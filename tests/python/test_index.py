@@ -300,14 +300,12 @@ def test_the_first_stored_format_loads_and_a_later_one_is_refused():
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_an_index_scans_and_the_rest_is_refused():
+def test_on_a_gpu_an_index_is_just_its_points():
     x, y = given_as("tensors", X).cuda(), given_as("tensors", Y).cuda()
-    index = calipers.Index(y)
+    index, mask = calipers.Index(y), np.arange(len(Y)) % 3 > 0
     assert index.nbytes == y.nbytes
     assert_close(index.knn(x, 3), calipers.knn(x, y, 3))
+    assert_close(index.radius(x, 2), calipers.radius(x, y, 2))
     np.testing.assert_array_equal(index.knn(X, 3).indices, nearest(X, Y, 3))
-    with pytest.raises(RuntimeError, match="takes no mask"):
-        index.knn(x, 3, mask=np.ones(300, bool))
-    for call in (index.radius, calipers.farthest_points, lambda a, r: calipers.radius(a, y, r)):
-        with pytest.raises(RuntimeError, match="does not run on cuda"):
-            call(x, 2)
+    found = index.knn(x, 3, mask=mask).indices.cpu()
+    np.testing.assert_array_equal(found, np.flatnonzero(mask)[nearest(X, Y[mask], 3)])

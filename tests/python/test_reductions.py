@@ -6,7 +6,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from reduction_reference import KERNELS, dense_kernel_matmul, dense_logsumexp
+from reduction_reference import (
+    KERNELS,
+    kernel_pair,
+    log_pair,
+    with_gradients,
+)
 from support import forced, served, taken
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
@@ -20,27 +25,6 @@ METRICS += [{"metric": "minkowski", "p": p} for p in (1, 1.7, 2, math.inf)]
 def tensors(*shapes, dtype=torch.float64):
     generator = torch.Generator().manual_seed(len(shapes))
     return [torch.randn(shape, generator=generator, dtype=dtype) for shape in shapes]
-
-
-def with_gradients(function, *inputs):
-    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
-    out = function(*inputs)
-    weights = torch.arange(out.numel(), dtype=out.dtype).cos().reshape(out.shape)
-    return [out.detach(), *torch.autograd.grad(out, inputs, weights)]
-
-
-def kernel_pair(kernel):
-    return (
-        lambda x, y, v, s: calipers.kernel_matmul(x, y, v, kernel=kernel, lengthscale=s),
-        lambda x, y, v, s: dense_kernel_matmul(x, y, v, kernel, s),
-    )
-
-
-def log_pair(**options):
-    return (
-        lambda x, y, bias, s: calipers.logsumexp(x, y, bias, scale=s, **options),
-        lambda x, y, bias, s: dense_logsumexp(x, y, bias, s, **options),
-    )
 
 
 def small_case(name):
@@ -85,7 +69,8 @@ def test_gradients_at_extreme_scales(size):
     inputs = x * size, y * size, v, torch.tensor(size)
     ours, dense = kernel_pair("matern52")
     exact = with_gradients(dense, *(tensor.double() for tensor in inputs))
-    assert_close(with_gradients(ours, *inputs), [t.float() for t in exact], rtol=1e-4, atol=0)
+    for part, reference in zip(with_gradients(ours, *inputs), exact, strict=True):
+        assert (part - reference).abs().max() <= 1e-5 * reference.abs().max()
 
 
 @pytest.mark.parametrize("name", [*KERNELS, "sqeuclidean", "minkowski", "cosine"])

@@ -116,6 +116,6 @@ def _difference_products_vmap(
 
 register_fake("calipers::cdist_backward", backward_fake)
 register_vmap("calipers::cdist_backward", partial(backward_vmap, _ops.cdist_backward))
-# As for torch.cdist.
-for _device in ("cpu", "cuda"):
-    register_autocast("calipers::cdist", _device, torch.float32)
+# As for torch.cdist and torch.pdist.
+for _name, _device in (("cdist", "cpu"), ("cdist", "cuda"), ("pdist", "cuda")):
+    register_autocast(f"calipers::{_name}", _device, torch.float32)

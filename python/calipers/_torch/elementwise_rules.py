@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.library import register_fake, register_vmap
+from torch.library import register_autocast, register_fake, register_vmap
 
 from .._elementwise import ROUNDING_MODES
 from .batching import all_mapped_first, logical_rank, mapped_first
@@ -85,3 +85,6 @@ def _acos_vmap(info: Any, dims: Dims, x: Tensor) -> tuple[Tensor, int | None]:
 @register_vmap("calipers::acos_backward")
 def _acos_backward_vmap(info: Any, dims: Dims, grad: Tensor, x: Tensor) -> tuple[Tensor, int]:
     return _ops.acos_backward(*all_mapped_first((grad, x), dims, info.batch_size)), 0
+
+
+register_autocast("calipers::acos", "cuda", torch.float32)  # As for torch.acos.

@@ -62,4 +62,5 @@ _OWN_RANKS = {
 }
 for _name, _ranks in _OWN_RANKS.items():
     register_vmap(f"calipers::{_name}", partial(_vmap, getattr(_ops, _name), _ranks))
-register_autocast("calipers::reduce", "cpu", torch.float32)
+for _device in ("cpu", "cuda"):
+    register_autocast("calipers::reduce", _device, torch.float32)

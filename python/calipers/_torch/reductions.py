@@ -1,5 +1,6 @@
 """The reductions on tensors."""
 
+import math
 from typing import Any
 
 import torch
@@ -21,6 +22,8 @@ def converted(
         values = values.to(y.dtype)
     x, y, values = float_tensors(x, y, values)
     dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
+    if not x.is_cpu:
+        _check_numbers(scale, name)
     if isinstance(scale, int | float | torch.SymFloat):
         scale = x.new_ones(1, dtype=dtype) * scale
     elif isinstance(scale, list | tuple):
@@ -31,6 +34,17 @@ def converted(
         raise TypeError(f"{name} is {scale.dtype}, but must be real")
     lengths = index_tensor("x_lengths", x_lengths, x), index_tensor("y_lengths", y_lengths, x)
     return x, y, values, torch.atleast_1d(scale.to(dtype)), *lengths
+
+
+def _check_numbers(scale: Any, name: str) -> None:
+    """A GPU cannot report a wrong scale, so those that the host can see are checked here."""
+    for number in scale if isinstance(scale, list | tuple) else (scale,):
+        if not isinstance(number, int | float):
+            continue
+        if name == "lengthscale" and not number > 0:
+            raise RuntimeError(f"lengthscale is {number:g}, but must be positive")
+        if name == "scale" and not abs(number) < math.inf:
+            raise RuntimeError(f"scale is {number:g}, but must be finite")
 
 
 def in_batches(x: Tensor, *batches: torch.Size) -> Tensor:

@@ -21,8 +21,8 @@ _WITHOUT_PRODUCT = 2  # This is the code of compute_mode="donot_use_mm_for_eucli
 def _keep_exact(mode: Any, operator: Any, types: Any, points: Any, options: Any) -> Any:
     """Inductor would make a matrix product of this operator, but it calls `_cdist_forward`."""
     if (
-        all(type(x) is FunctionalTensor and x.is_cpu for x in points)
-        and "cdist" in features.in_force()
+        all(type(x) is FunctionalTensor for x in points)
+        and f"cdist:{points[0].device.type}" in features.in_force()
         and not torch.onnx.is_in_onnx_export()
     ):
         operator, points = _aten._cdist_forward.default, (*points, 2.0, _WITHOUT_PRODUCT)

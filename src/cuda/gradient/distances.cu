@@ -1,5 +1,6 @@
 // The gradients of cdist and pdist, one side at a time.
 
+#include "cuda/gradient/distances.cuh"
 #include "cuda/gradient/tiles.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/matrix/distances.cuh"
@@ -34,18 +35,10 @@ Route ChooseRoute(const DistanceBackwardJob& job) {
   const bool remeasures = math::Remeasures(pairs) && pairs.y.rows > 0;
   const auto route_of = [&](int64_t rows) {
     const Pairs slab = SlabOf(pairs, rows);
-    const int64_t steps = GradientTiles<T>::StepsOf(slab);
-    const int64_t paying = std::min(kTargetBlocks / GradientTiles<T>::BlocksPerPart(slab),
-                                    steps * kGradientTile / kTermsPerPart);
-    return SlabRoute{rows, ChooseParts(paying, steps),
+    return SlabRoute{rows, ChooseGradientParts<T>(slab),
                      remeasures ? std::optional(ChooseMatrixRoute<T>(slab)) : std::nullopt};
   };
-  int64_t rows = pairs.x.rows;
-  if (remeasures) {
-    // A slab's distances may take about as much room as y does.
-    const int64_t wanted = std::max(pairs.depth, kPairsPerSlab / (pairs.batches() * pairs.y.rows));
-    rows = std::min(RoundUp(wanted, kTile), rows);
-  }
+  const int64_t rows = remeasures ? RowsPerSlab(pairs) : pairs.x.rows;
   return {route_of(rows), route_of((pairs.x.rows - 1) % rows + 1)};
 }
 
@@ -53,14 +46,10 @@ Route ChooseRoute(const DistanceBackwardJob& job) {
 // order of reading suits both.
 template <class T>
 Matrices<T> TakeDistances(Queue& queue, const Pairs& slab, const MatrixLayout& grad) {
-  const bool along_y = RunsAlongRows(grad.row_stride, grad.column_stride);
-  MatrixLayout layout = {0, slab.batch_shape, along_y ? slab.y.rows : 1, along_y ? 1 : slab.x.rows};
-  int64_t size = slab.x.rows * slab.y.rows;
-  for (int i = slab.batch_shape.rank() - 1; i >= 0; --i) {
-    layout.batch_strides[i] = size;
-    size *= slab.batch_shape[i];
-  }
-  return {queue.Take<T>(size), kDTypeOf<T>, layout};
+  return {queue.Take<T>(slab.count()), kDTypeOf<T>,
+          RunsAlongRows(grad.row_stride, grad.column_stride)
+              ? DenseLayout(slab, slab.x.rows, slab.y.rows)
+              : DenseLayout(slab, slab.y.rows, slab.x.rows).Transposed()};
 }
 
 template <class T>
@@ -71,12 +60,7 @@ void EnqueueSlab(Queue queue, const SlabRoute& route, const PackedPairs<T>& slab
     weights.dist = {TakeDistances<T>(queue, pairs, weights.grad.matrices.layout), false};
     EnqueueMatrix(queue, *route.remeasuring, slab, weights.dist.matrices);
   }
-  const Totals<T> totals(queue, slab, out, route.parts * slab.piece_count());
-  Launch(queue, GradientTiles<T>::BlocksPerPart(pairs) * totals.parts(),
-         GradientTiles<T>{slab, weights, totals, route.parts});
-  totals.Collect(queue, slab);
-  queue.Count(Way::kColumnLanes, pairs.count());
-  if (route.parts > 1) queue.Count(Way::kMerged, pairs.count());
+  EnqueueGradientTiles(queue, route.parts, slab, weights, out);
 }
 
 // Finds the gradient of x, if the job wants it.
@@ -100,6 +84,32 @@ void EnqueueGradient(const Queue& queue, const DistanceBackwardJob& job, const R
 }
 
 }  // namespace
+
+template <class T>
+int64_t ChooseGradientParts(const Pairs& pairs) {
+  const int64_t steps = GradientTiles<T>::StepsOf(pairs);
+  return ChooseParts(std::min(kTargetBlocks / GradientTiles<T>::BlocksPerPart(pairs),
+                              steps * kGradientTile / kTermsPerPart),
+                     steps);
+}
+
+template <class T>
+void EnqueueGradientTiles(Queue queue, int64_t parts, const PackedPairs<T>& sets,
+                          const TileWeights<T>& weights, const Matrices<T>& out) {
+  const Totals<T> totals(queue, sets, out, parts * sets.piece_count());
+  Launch(queue, GradientTiles<T>::BlocksPerPart(sets.pairs) * totals.parts(),
+         GradientTiles<T>{sets, weights, totals, parts});
+  totals.Collect(queue, sets);
+  queue.Count(Way::kColumnLanes, sets.pairs.count());
+  if (parts > 1) queue.Count(Way::kMerged, sets.pairs.count());
+}
+
+template int64_t ChooseGradientParts<float>(const Pairs&);
+template int64_t ChooseGradientParts<double>(const Pairs&);
+template void EnqueueGradientTiles(Queue, int64_t, const PackedPairs<float>&,
+                                   const TileWeights<float>&, const Matrices<float>&);
+template void EnqueueGradientTiles(Queue, int64_t, const PackedPairs<double>&,
+                                   const TileWeights<double>&, const Matrices<double>&);
 
 Launches PlanDistanceBackward(const DistanceBackwardJob& job) {
   return InAccumulatorOf(job.pairs, [&]<class T>(T) -> Launches {

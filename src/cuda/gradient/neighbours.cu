@@ -2,10 +2,10 @@
 // and one of y from the pairs sorted by their point of y.
 //
 // A pair keeps only its key and its distance in the workspace, and is weighed again wherever it is
-// gathered. The distances take the place of the sort's second buffer, so that is 16 bytes a pair.
+// gathered. Many keys are sorted in two halves, so that the sort's scratch fits where the distances
+// come later. That is 16 bytes a pair at most.
 
 #include "cuda/gradient/chosen_pairs.cuh"
-#include "cuda/gradient/sort.cuh"
 #include "cuda/gradient/totals.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/operators.h"
@@ -15,11 +15,10 @@ namespace {
 
 struct WriteKey {
   __device__ void operator()(int64_t number, const Team& /*alone*/) const {
-    const ChosenPair pair = chosen[number];
+    const ChosenPair pair = chosen.At(pairs, number);
     const int64_t j = chosen.NeighbourOf(pairs, pair);
-    const int64_t point =
-        j < 0 ? chosen.points_per_segment : pair.batch % pairs.y.lone_batches * pairs.y.rows + j;
-    keys[number] = chosen.KeyOf(point, number % chosen.pairs_per_segment);
+    keys[number] =
+        chosen.KeyOf(j < 0 ? chosen.points : pairs.y.FirstPointOf(pair.batch) + j, number);
   }
 
   Pairs pairs;
@@ -30,7 +29,7 @@ struct WriteKey {
 template <class T>
 struct MeasurePair {
   __device__ void operator()(int64_t number, const Team& team) const {
-    const ChosenPair pair = chosen[number];
+    const ChosenPair pair = chosen.At(sets.pairs, number);
     const int64_t j = chosen.NeighbourOf(sets.pairs, pair);
     if (j < 0) return;
     const T distance = sets.metric.Measure(sets.Pair(pair.batch, pair.query, j, team));
@@ -56,29 +55,40 @@ struct Gather {
     int64_t own_batch = point;
     const int64_t i = DivideOff(own_batch, side.rows);
 
-    int64_t segment = point;
-    const uint64_t* keys = sorted_keys;
-    int64_t count = side.repeats * chosen.k;
-    if (!side.is_x) {
-      const int64_t own = DivideOff(segment, chosen.points_per_segment);
-      keys += segment * chosen.pairs_per_segment;
-      const int64_t first = CountBelow(keys, chosen.pairs_per_segment, chosen.KeyOf(own, 0));
-      keys += first;
-      count = CountBelow(keys, chosen.pairs_per_segment - first, chosen.KeyOf(own + 1, 0));
-    }
-
+    // A point of y has a span of keys in each run, and one of x a span of pairs in each of its
+    // lists.
+    const bool by_lists = side.is_x && chosen.in_lists();
+    const int64_t spans = chosen.count == 0 ? 0
+                          : by_lists        ? side.repeats
+                          : side.is_x       ? 1
+                                            : CeilDiv(chosen.count, keys_per_run);
     T sum = 0;
     T error = 0;
-    for (int64_t n = part; n < count; n += totals.parts()) {
-      const ChosenPair pair =
-          side.is_x ? ChosenPair{side.BatchOf(own_batch, n / chosen.k), i, n % chosen.k}
-                    : chosen.PairOf(segment, keys[n]);
-      const int64_t j = side.is_x ? chosen.NeighbourOf(pairs, pair) : pair.query;
-      if (j >= 0) math::AddCompensated(Term(pair, i, j, column, team), sum, error);
+    int64_t n = part;
+#pragma unroll 1
+    for (int64_t s = 0; s < spans; ++s) {
+      const Span span = by_lists    ? chosen.ListOf(pairs, side.BatchOf(own_batch, s), i)
+                        : side.is_x ? Span{0, side.repeats * chosen.k}
+                                    : KeysOf(point, s * keys_per_run);
+      for (; n < span.count; n += totals.parts()) {
+        const ChosenPair pair =
+            by_lists    ? ChosenPair{side.BatchOf(own_batch, s), i, span.first + n}
+            : side.is_x ? ChosenPair{side.BatchOf(own_batch, n / chosen.k), i, n % chosen.k}
+                        : chosen.At(pairs, chosen.NumberIn(keys[span.first + n]));
+        const int64_t j = side.is_x ? chosen.NeighbourOf(pairs, pair) : pair.query;
+        if (j >= 0) math::AddCompensated(Term(pair, i, j, column, team), sum, error);
+      }
+      n -= span.count;
     }
     if (column >= pairs.depth) return;
     const Matrix<T> out = totals.Part(pairs, own_batch, part);
     out.Store(out.OffsetOf(i, column), sum + error);
+  }
+
+  __device__ Span KeysOf(int64_t point, int64_t run) const {
+    const int64_t end = math::Min(run + keys_per_run, chosen.count);
+    const int64_t first = run + CountBelow(keys + run, end - run, chosen.KeyOf(point, 0));
+    return {first, CountBelow(keys + first, end - first, chosen.KeyOf(point + 1, 0))};
   }
 
   // Gives what the pair of rows i and j adds to one column of row i.
@@ -122,8 +132,9 @@ struct Gather {
   PackedPairs<T> sets;
   ChosenPairs chosen;
   Matrices<T> grad;
-  const T* distances;           // This is null if the metric's gradient needs none.
-  const uint64_t* sorted_keys;  // This is null if the caller's y wants no gradient.
+  const T* distances;    // This is null if the metric's gradient needs none.
+  const uint64_t* keys;  // This is null if the caller's y wants no gradient.
+  int64_t keys_per_run;  // Each run is sorted.
   Totals<T> totals;
 };
 
@@ -132,14 +143,10 @@ struct Route {
   int64_t x_parts, y_parts;
 };
 
-int64_t CountChosen(const NeighbourBackwardJob& job) {
-  return job.pairs.batches() * job.pairs.x.rows * job.k;
-}
-
 Route ChooseRoute(const NeighbourBackwardJob& job) {
   const auto parts_of = [&](const Side& side) {
     const int64_t points = side.point_count();
-    const int64_t count = CountChosen(job);
+    const int64_t count = ChosenPairs::CountOf(job);
     const int64_t to_fill_card = kResidentThreads / (points * job.pairs.depth);
     return ChooseParts(std::min(to_fill_card, count / points / kPartsPerRun), count);
   };
@@ -151,15 +158,20 @@ void EnqueueGradients(Queue queue, const NeighbourBackwardJob& job, const Route&
                       const Pointers& data) {
   const Pairs& pairs = job.pairs;
   const ChosenPairs chosen(job, data);
-  const int64_t count = CountChosen(job);
+  const int64_t count = chosen.count;
   const int team_bits = TeamBitsFor(count, pairs.depth);
   PackedPairs<T> sets(pairs, data);
 
   uint64_t* keys = nullptr;
+  const int64_t keys_per_run = count <= kKeysSortedAtOnce ? count : CeilDiv(count, 2);
   if (job.grad_y) {
     keys = queue.Take<uint64_t>(count);
     LaunchEach(queue, count, WriteKey{pairs, chosen, keys});
-    EnqueueSort(queue, keys, pairs.y.shared_batches, chosen.pairs_per_segment);
+    const int end_bit = chosen.pair_bits + std::bit_width(static_cast<uint64_t>(chosen.points));
+    for (int64_t first = 0; first < count; first += keys_per_run) {
+      EnqueueSort(queue, keys ? keys + first : nullptr, std::min(keys_per_run, count - first),
+                  chosen.pair_bits, end_bit);
+    }
   }
   T* distances = nullptr;
   if (pairs.traits.needs_distance) {
@@ -175,7 +187,7 @@ void EnqueueGradients(Queue queue, const NeighbourBackwardJob& job, const Route&
         parts * oriented.pairs.x.point_count() * CeilDiv(pairs.depth, 1 << team_bits);
     LaunchEach(own, teams,
                Gather<T>{oriented, chosen, Matrices<T>::Of(data, pairs, job.grad), distances, keys,
-                         totals},
+                         keys_per_run, totals},
                team_bits);
     totals.Collect(own, oriented);
     own.Count(Way::kChosenPairs, count);
@@ -188,7 +200,6 @@ void EnqueueGradients(Queue queue, const NeighbourBackwardJob& job, const Route&
 }  // namespace
 
 Launches PlanNeighboursBackward(const NeighbourBackwardJob& job) {
-  Require(!job.lists, Status::kUnsupported, "this operator does not run on ", job.pairs.device);
   return [job, route = ChooseRoute(job)](Queue queue, const Pointers& data) {
     InAccumulatorOf(job.pairs, [&]<class T>(T) { EnqueueGradients<T>(queue, job, route, data); });
   };

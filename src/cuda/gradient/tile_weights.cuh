@@ -52,7 +52,9 @@ struct TileWeights {
     T g[kPairs] = {};
     T distances[kPairs] = {};
     Fetch(sets.pairs, grad, grads, i, j, along_y, count, g);
-    Fetch(sets.pairs, dist, dists, i, j, along_y, count, distances);
+    // Rows that packing has rounded need their distance to tell whether they need care.
+    if (sets.pairs.traits.needs_distance || sets.rounds())
+      Fetch(sets.pairs, dist, dists, i, j, along_y, count, distances);
     if (mirrors) {
       T mirrored[kPairs] = {};
       Fetch(sets.pairs, grad, grads.Transposed(), i, j, along_y, count, mirrored);
@@ -78,8 +80,8 @@ struct TileWeights {
   }
 
   // Weighs the tile again, for the slopes of AnyPower.
-  __device__ __noinline__ void WeighRescaled(const PackedPairs<T>& sets, Place place,
-                                             WeightTile<T>& tile) const {
+  [[gnu::noinline]] __device__ void WeighRescaled(const PackedPairs<T>& sets, Place place,
+                                                  WeightTile<T>& tile) const {
     if (Lane() >= place.y_rows) return;
     const Pairs& pairs = sets.pairs;
     const Matrix<T> grads = grad.matrices.In(pairs, place.batch);

@@ -69,7 +69,7 @@ struct ShallowStrips {
           for (int k = 0; k < kMostShallowDepth; ++k) {
             sum = metric.Step(sum, point.at[k], y[c].at[k]);
           }
-          distances[c] = metric.Finish(sum);
+          distances[c] = FinishTrusted(metric, sum);
           if (!sets.metric.Trusts(metric, sum)) doubts[c] |= 1U << row;
         }
         matrix.Visit([&](auto elements) {
@@ -108,7 +108,7 @@ struct ShallowStrips {
     for (int n = 0; n < kCount; ++n) to[n] = loaded[n];
   }
 
-  __device__ __noinline__ void RepairPair(int64_t batch, int64_t i, int64_t j) const {
+  [[gnu::noinline]] __device__ void RepairPair(int64_t batch, int64_t i, int64_t j) const {
     out.In(sets.pairs, batch)
         .Store(sets.pairs.PairOffset(out.layout, i, j),
                sets.metric.MeasureCarefully(sets.Pair(batch, i, j)));

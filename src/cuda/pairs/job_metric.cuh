@@ -7,6 +7,22 @@
 
 namespace calipers::cuda {
 
+// Finish, for a sum that is trusted. A root then needs none of the branches that std::sqrt has for
+// the ends of the range. These are its other steps, so it is rounded correctly all the same.
+template <class Metric, class T>
+__device__ __forceinline__ T FinishTrusted(const Metric& metric, T sum) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<T, float> && Metric::kTraits.sums_squares &&
+                Metric::kTraits.norm_degree == 1) {
+    float inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(sum));
+    const float root = sum * inverse;
+    return math::MulAdd(math::NegMulAdd(root, root, sum), 0.5F * inverse, root);
+  }
+#endif
+  return metric.Finish(sum);
+}
+
 template <class T>
 class JobMetric {
  public:
@@ -18,6 +34,7 @@ class JobMetric {
         any_power_(std::isinf(p_) || p_ == 0 ? 1 : p_),
         terms_(FormulaOfTerms()) {}
 
+  __device__ const Traits& traits() const { return traits_; }
   __device__ double p() const { return p_; }
   __device__ const math::Margins<T>& margins() const { return margins_; }
   __device__ const math::AnyPower<T>& any_power() const { return any_power_; }
@@ -63,7 +80,7 @@ class JobMetric {
     bool trusted = true;
     const T distance = Visit([&](const auto& metric) {
       trusted = Trusts(metric, sum);
-      return metric.Finish(sum);
+      return FinishTrusted(metric, sum);
     });
     return trusted ? distance : Repaired(sum, make_pair());
   }
@@ -79,7 +96,7 @@ class JobMetric {
     return Finish(sum, [&] { return pair; });
   }
 
-  __device__ __noinline__ T MeasureCarefully(RowPair<T> pair) const {
+  [[gnu::noinline]] __device__ T MeasureCarefully(RowPair<T> pair) const {
     return math::MeasureCarefully<T>(pair, traits_, p_);
   }
 

@@ -69,8 +69,21 @@ struct PackedPairs {
   CALIPERS_INLINE bool rounds() const { return pairs.traits.normalises; }
   CALIPERS_INLINE int piece_count() const { return rounds() ? 2 : 1; }
 
+  // A sum is added up in runs of so many columns, which is a power of two. A maximum needs no runs.
+  CALIPERS_INLINE int64_t run_depth() const {
+    return !pairs.traits.additive ? kMaxSize : rounds() ? kRoundedRunDepth : kRunDepth;
+  }
+
   // Turns the contiguous gradient of the packed rows of x into that of its stored rows.
   void EnqueueUnpacking(const Queue& queue, T* gradient, const Matrices<T>& out) const;
+
+  // Gives the same memory as other pairs.
+  PackedPairs As(const Pairs& other) const {
+    PackedPairs changed = *this;
+    changed.pairs = other;
+    if (other.formula != pairs.formula) changed.metric = JobMetric<T>(other);
+    return changed;
+  }
 
   PackedPairs Swapped() const {
     PackedPairs swapped = *this;

@@ -51,12 +51,20 @@ __device__ __forceinline__ void Stage(const Points<T>& points, int rows, int dep
 
   if (!points.AreStoredPacked()) {
     from.Visit([&](auto elements) {
+      const bool in_packs = from.column_stride == 1 && elements.StartsPack(0) &&
+                            (from.row_stride | depth) % kPackSize<T> == 0;
       for_each_pack(Pack<T>{}, [&](int row, int column, int64_t offset, T* to) {
         const int count = depth - column;
         Pack<T> pack = {};
+        if (in_packs) {
+          const auto stored = elements.PackAt(offset);
 #pragma unroll
-        for (int v = 0; v < kPackSize<T>; ++v) {
-          if (v < count) pack[v] = elements.Load(offset + v * from.column_stride);
+          for (int v = 0; v < kPackSize<T>; ++v) pack[v] = elements.Widen(stored[v]);
+        } else {
+#pragma unroll
+          for (int v = 0; v < kPackSize<T>; ++v) {
+            if (v < count) pack[v] = elements.Load(offset + v * from.column_stride);
+          }
         }
 #pragma unroll
         for (int v = 0; v < kPackSize<T>; ++v) {

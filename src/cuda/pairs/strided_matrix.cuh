@@ -3,7 +3,7 @@
 
 #include "core/distance_job.h"
 #include "core/kernel.h"
-#include "cuda/lanes.cuh"
+#include "cuda/pack.cuh"
 #include "math/convert.h"
 
 namespace calipers::cuda {
@@ -13,7 +13,18 @@ inline constexpr DType kDTypeOf = sizeof(T) == 4 ? DType::kFloat32 : DType::kFlo
 
 template <class T, class Element>
 struct Elements {
-  __device__ T Load(int64_t offset) const { return math::Widen<Element>(data[offset]); }
+  // This has as many elements as a pack of T.
+  using StoredPack = Pack<math::StoredAs<Element>, kPackSize<T>>;
+
+  __device__ static T Widen(math::StoredAs<Element> stored) { return math::Widen<Element>(stored); }
+  __device__ static T Rounded(T value) { return Widen(math::Narrow<Element>(value)); }
+
+  __device__ bool StartsPack(int64_t offset) const {
+    return IsAligned(data + offset, sizeof(StoredPack));
+  }
+  __device__ StoredPack PackAt(int64_t offset) const { return StoredPack::At(data + offset); }
+
+  __device__ T Load(int64_t offset) const { return Widen(data[offset]); }
   __device__ void Store(int64_t offset, T value) const {
     data[offset] = math::Narrow<Element>(value);
   }
@@ -98,6 +109,21 @@ struct Integers {
 
   int64_t* data = nullptr;
   MatrixLayout layout;
+};
+
+// How many rows of each batch of a side count.
+struct Lengths {
+  Lengths(const Pointers& data, const Side& side, const std::optional<MatrixLayout>& layout)
+      : given(layout ? Integers::Of(data, *layout) : Integers()), rows(side.rows) {}
+
+  // A wrong length cannot be reported without a synchronisation, so it is clamped.
+  __device__ int64_t Of(const Pairs& pairs, int64_t batch) const {
+    if (given.data == nullptr) return rows;
+    return math::Min(math::Max<int64_t>(given.At(pairs, batch, 0, 0), 0), rows);
+  }
+
+  Integers given;
+  int64_t rows;
 };
 
 // Whether neighbouring threads should read along a matrix's rows, and not across them.

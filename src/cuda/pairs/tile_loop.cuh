@@ -55,15 +55,15 @@ struct TileLoop {
   explicit TileLoop(const PackedPairs<T>& sets)
       : depth(sets.pairs.depth),
         depth_bits(DepthBitsFor<T>(depth, kPanelDepth)),
-        run_depth(!sets.pairs.traits.additive ? kMaxSize
-                  : sets.rounds()             ? kRoundedRunDepth
-                                              : kRunDepth) {}
+        run_depth(sets.run_depth()) {}
 
   // Pairs the first tile of x with each tile of y, and calls take(j, sums) for the one at row j.
-  // Sums beyond either side's rows are unspecified.
-  template <class Take>
+  // Sums beyond either side's rows are unspecified. With kScaled, the metric must sum squares, and
+  // each column's differences are multiplied by its scale.
+  template <bool kScaled = false, class Take>
   __device__ __forceinline__ void Run(const JobMetric<T>& job_metric, const Points<T>& x,
-                                      const Points<T>& y, Shared& shared, const Take& take) const {
+                                      const Points<T>& y, Shared& shared, const Take& take,
+                                      const T* scales = nullptr) const {
     const int x_rows = UpTo(kTile, x.rows);
     int buffer = 0;
     const auto stage = [&](int64_t j, int64_t k) {
@@ -88,10 +88,22 @@ struct TileLoop {
         k += kPanelDepth;
         const bool last = k >= depth;
         if (!last || j + kTile < y.rows) stage(last ? j + kTile : j, last ? 0 : k);
-        job_metric.VisitTerms([&](const auto& metric) {
-          // With few rows of x, this keeps up with the reading of y.
-          if (x_rows <= kGridX) return Accumulate<1>(metric, own_x, own_y, panel_depth, sums);
-          Accumulate<kOwnXRows>(metric, own_x, own_y, panel_depth, sums);
+        job_metric.VisitTerms([&]<class Metric>(const Metric& metric) {
+          const auto step = [&](T sum, T a, T b, [[maybe_unused]] int column) {
+            if constexpr (kScaled) {
+              return math::ScaledStep(metric, sum, a, b,
+                                      column < panel_depth ? scales[k - kPanelDepth + column] : 0);
+            } else {
+              return metric.Step(sum, a, b);
+            }
+          };
+          if constexpr (!kScaled || Metric::kTraits.sums_squares) {
+            constexpr int kStep = Metric::kTraits.cost < kHeavyCost ? kPackSize<T> : 1;
+            // With few rows of x, this keeps up with the reading of y.
+            if (x_rows <= kGridX)
+              return Accumulate<1, kStep>(step, own_x, own_y, panel_depth, sums);
+            Accumulate<kOwnXRows, kStep>(step, own_x, own_y, panel_depth, sums);
+          }
         });
         if (last) break;
         if ((k & (run_depth - 1)) == 0) EndRun(k == run_depth, sums, shared.tile);
@@ -105,7 +117,7 @@ struct TileLoop {
 
   int64_t depth;
   int depth_bits;
-  int64_t run_depth;  // This is a power of two. A maximum needs no runs.
+  int64_t run_depth;
 
  private:
   template <class Body>
@@ -119,10 +131,9 @@ struct TileLoop {
 
   __device__ Panel<T> PanelOf(T* values) const { return {values, kPanelStride, depth_bits}; }
 
-  template <int kLiveRows, class Metric>
-  __device__ __forceinline__ static void Accumulate(const Metric& metric, const T* x, const T* y,
+  template <int kLiveRows, int kStep, class Step>
+  __device__ __forceinline__ static void Accumulate(const Step& step, const T* x, const T* y,
                                                     int panel_depth, Sums& sums) {
-    constexpr int kStep = Metric::kTraits.cost < kHeavyCost ? kPackSize<T> : 1;
     using Values = Pack<T, kStep>;
 #pragma unroll 1
     for (int k = 0; k < panel_depth; k += kStep) {
@@ -135,7 +146,7 @@ struct TileLoop {
 #pragma unroll
         for (int v = 0; v < kStep; ++v) {
 #pragma unroll
-          for (int c = 0; c < kOwnYRows; ++c) sums[r][c] = metric.Step(sums[r][c], a[v], b[c][v]);
+          for (int c = 0; c < kOwnYRows; ++c) sums[r][c] = step(sums[r][c], a[v], b[c][v], k + v);
         }
       }
     }

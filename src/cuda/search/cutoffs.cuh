@@ -10,22 +10,30 @@ namespace calipers::cuda {
 // and the screen finishes each sum, which is right for any metric.
 constexpr bool ScreensSums(Traits traits) { return traits.positive_terms && !traits.largest_first; }
 
-// Gives the cutoff of a list that ends at `distance`, which is NaN while the list is not full.
+// Gives a cutoff that keeps every pair that measures as near as `distance`.
 template <class T>
-__device__ T CutoffOf(const JobMetric<T>& job_metric, T distance) {
+__device__ T CutoffAround(const JobMetric<T>& job_metric, T distance) {
   return job_metric.Visit([&]<class Metric>(const Metric& metric) -> T {
     if constexpr (ScreensSums(Metric::kTraits)) {
-      if (distance == 0) return -1;
-      if (!(distance > 0) || math::IsInf(distance)) return std::numeric_limits<T>::infinity();
-      // Later candidates lose their ties, so a sum that is its own distance needs no margin.
-      if (Metric::kTraits.repair == Repair::kNever && metric.Finish(distance) == distance)
-        return distance;
+      if (!(distance >= 0) || math::IsInf(distance)) return std::numeric_limits<T>::infinity();
       return math::SumBeyond(metric, distance, job_metric.margins());
     } else {
       constexpr bool kLargestFirst = Metric::kTraits.largest_first;
       return math::Remoteness(distance, kLargestFirst);
     }
   });
+}
+
+// Gives the cutoff of a list that ends at `distance`, which is NaN while the list is not full.
+// Later candidates lose their ties, so a sum that is its own distance needs no margin.
+template <class T>
+__device__ T CutoffOf(const JobMetric<T>& job_metric, T distance) {
+  const bool is_own_sum = job_metric.Visit([&]<class Metric>(const Metric& metric) {
+    return ScreensSums(Metric::kTraits) && Metric::kTraits.repair == Repair::kNever &&
+           metric.Finish(distance) == distance;
+  });
+  if (distance == 0 && ScreensSums(job_metric.traits())) return -1;
+  return is_own_sum ? distance : CutoffAround(job_metric, distance);
 }
 
 // Calls visit with a function is_beyond(sum, cutoff). Nothing is beyond a cutoff of infinity.

@@ -27,7 +27,7 @@ uint4 shared_memory[shim::kMostSharedBytes / sizeof(uint4)];
 
 namespace calipers::shim {
 
-Index thread_index, block_index;
+Index thread_index, block_index, block_size;
 
 namespace {
 
@@ -132,6 +132,7 @@ void RunBlock(unsigned number, int threads, size_t shared_bytes,
   }
   std::memset(cuda::shared_memory, 0xFF, shared_bytes);
   block_index.x = number;
+  block_size.x = threads;
   block.thread = &thread;
   block.threads = threads;
   block.finished = 0;

@@ -17,7 +17,7 @@ inline constexpr size_t kMostSharedBytes = 99 << 10;  // What every supported ca
 struct Index {
   unsigned x;
 };
-extern Index thread_index, block_index;
+extern Index thread_index, block_index, block_size;
 
 // Not for two host threads at once.
 void RunBlock(unsigned block, int threads, size_t shared_bytes,

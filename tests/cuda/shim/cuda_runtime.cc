@@ -3,12 +3,18 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "cuda/tuning.h"
+#include "cudaTypedefs.h"
 
 struct CUstream_st {
+  int device;
+};
+
+struct CUctx_st {
   int device;
 };
 
@@ -24,9 +30,22 @@ constexpr size_t kDefaultSharedBytes = 48 << 10;
 
 std::mutex mutex;
 std::map<std::pair<int, const void*>, size_t> allowed_shared_bytes;  // By device and kernel.
-thread_local int current_device = 0;
+CUctx_st contexts[kDevices] = {{0}, {1}};
+thread_local CUcontext context = nullptr;
 thread_local cudaStream_t capturing = nullptr;
 thread_local cudaGraph_t captured = nullptr;
+
+int CurrentDevice() { return context ? context->device : 0; }
+
+int GetContext(CUcontext* current) {
+  *current = context;
+  return 0;
+}
+
+int SetContext(CUcontext current) {
+  context = current;
+  return 0;
+}
 
 template <class Action>
 cudaError_t UnlessCapturing(const Action& action) {
@@ -49,13 +68,21 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = current_device;
+  *device = CurrentDevice();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
-  current_device = device;
+  context = &contexts[device];
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/,
+                                             cudaGetDriverEntryPointFlags /*flags*/) {
+  *function = name == std::string_view("cuCtxGetCurrent") ? reinterpret_cast<void*>(GetContext)
+                                                          : reinterpret_cast<void*>(SetContext);
   return cudaSuccess;
 }
 
@@ -72,12 +99,17 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
   return UnlessCapturing([&] { std::memcpy(to, from, bytes); });
 }
 
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  return calipers::shim::Enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
 cudaError_t cudaMemset(void* memory, int value, size_t bytes) {
   return UnlessCapturing([&] { std::memset(memory, value, bytes); });
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {
-  return UnlessCapturing([&] { *stream = new CUstream_st{current_device}; });
+  return UnlessCapturing([&] { *stream = new CUstream_st{CurrentDevice()}; });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
@@ -121,10 +153,17 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 
 namespace calipers::shim {
 
+cudaError_t Enqueue(cudaStream_t stream, const std::function<void()>& work) {
+  if (stream != nullptr && stream->device != CurrentDevice()) return cudaErrorWrongStream;
+  if (capturing == nullptr || capturing != stream) return UnlessCapturing(work);
+  captured->launches.push_back(work);
+  return cudaSuccess;
+}
+
 cudaError_t AllowSharedMemory(const void* kernel, int bytes) {
   if (std::cmp_greater(bytes, kMostSharedBytes)) return cudaErrorInvalidValue;
   const std::lock_guard lock(mutex);
-  allowed_shared_bytes[{current_device, kernel}] = bytes;
+  allowed_shared_bytes[{CurrentDevice(), kernel}] = bytes;
   return cudaSuccess;
 }
 
@@ -137,20 +176,14 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
     const std::lock_guard lock(mutex);
     if (blocks == 0 || blocks > cuda::kMostBlocksPerGrid || threads == 0 ||
         threads > kMostThreads ||
-        bytes > std::max(allowed_shared_bytes[{current_device, kernel}], kDefaultSharedBytes)) {
+        bytes > std::max(allowed_shared_bytes[{CurrentDevice(), kernel}], kDefaultSharedBytes)) {
       return cudaErrorInvalidValue;
     }
   }
-  if (config.stream != nullptr && config.stream->device != current_device) {
-    return cudaErrorWrongStream;
-  }
-  const auto run = [=] {
+  return Enqueue(config.stream, [=] {
     const std::lock_guard lock(mutex);
     for (unsigned block = 0; block < blocks; ++block) RunBlock(block, threads, bytes, thread);
-  };
-  if (capturing == nullptr || capturing != config.stream) return UnlessCapturing(run);
-  captured->launches.emplace_back(run);
-  return cudaSuccess;
+  });
 }
 
 }  // namespace calipers::shim

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #include "block.h"
 
@@ -19,7 +20,6 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __forceinline__ inline
-#define __noinline__
 
 // ---- Device code ----
 
@@ -34,9 +34,20 @@ struct dim3 {
 
 #define threadIdx (::calipers::shim::thread_index)
 #define blockIdx (::calipers::shim::block_index)
+inline const calipers::shim::Index& blockDim = calipers::shim::block_size;
 
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __ffs(unsigned bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
+inline int __popcll(uint64_t bits) { return std::popcount(bits); }
+inline int __ffsll(uint64_t bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, int shift) {
+  return static_cast<unsigned>((uint64_t{high} << 32 | low) << shift >> 32);
+}
+
+// A fibre is never interrupted.
+inline unsigned atomicAdd(unsigned* total, unsigned value) {
+  return std::exchange(*total, *total + value);
+}
 
 inline int __syncthreads_or(int vote) { return calipers::shim::MeetBlock(vote != 0); }
 inline void __syncthreads() { __syncthreads_or(0); }
@@ -70,7 +81,8 @@ enum cudaError_t {
   cudaErrorInvalidDevice,
   cudaErrorWrongStream
 };
-enum cudaMemcpyKind { cudaMemcpyDefault };
+enum cudaMemcpyKind { cudaMemcpyDefault, cudaMemcpyDeviceToDevice };
+enum cudaGetDriverEntryPointFlags { cudaEnableDefault };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal };
 
@@ -92,10 +104,15 @@ const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
+// The driver has only the functions of cudaTypedefs.h.
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                             cudaGetDriverEntryPointFlags flags);
 
 cudaError_t cudaMalloc(void** memory, size_t bytes);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
 cudaError_t cudaMemset(void* memory, int value, size_t bytes);
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream);
@@ -113,6 +130,9 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 #pragma GCC visibility pop
 
 namespace calipers::shim {
+
+// Does some work now, or records it if the stream is being captured.
+cudaError_t Enqueue(cudaStream_t stream, const std::function<void()>& work);
 
 cudaError_t AllowSharedMemory(const void* kernel, int bytes);
 cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
