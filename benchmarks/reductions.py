@@ -217,6 +217,7 @@ SUMS = [
     ),
     Sum("gaussian", _normal(8000, 8), 2, width=16),
     Sum("gaussian", _normal(8000, 3, dtype=torch.float64), 1),
+    Sum("gaussian", Workload((8000, 16), None), 4),
     Sum("laplace", _normal(8000, 8), 2),
     Sum("gaussian", Workload((100, 16), (100000, 16)), 2),
     Sum("gaussian", cloud("surface", 30000, 30000), 0.02, narrow=True),

@@ -61,6 +61,7 @@ set(kernel_sources
     cpu/elementwise/strided_copy.cc
     cpu/gradient/distances.cc
     cpu/gradient/neighbours.cc
+    cpu/gradient/tangents.cc
     cpu/matrix/distances.cc
     cpu/pairs/centre.cc
     cpu/pairs/codes.cc

@@ -1,6 +1,7 @@
 #include "distance_calculus.h"
 
 #include "metric_calculus.h"
+#include "tangent_kernel.h"
 
 namespace calipers::adapter {
 namespace {
@@ -100,16 +101,18 @@ Tensor DistanceTangent(const MeasuredPairs& pairs, const Tensor& dx, const Tenso
 
 void RecordGradients(const Tensor& grad, const MeasuredPairs& pairs, const TensorPair& gradients,
                      const BackwardCall& backward) {
-  const auto moving = [pairing = pairs.pairing, metric = pairs.metric](
-                          const Tensors& saved, const Tensor& dx, const Tensor& dy) {
-    return MovingPairs({pairing, metric, saved[1], saved[2], saved[3], saved[4]}, dx, dy);
+  const auto pairs_of = [pairing = pairs.pairing, metric = pairs.metric](const Tensors& saved) {
+    return MeasuredPairs{pairing, metric, saved[1], saved[2], saved[3], saved[4]};
   };
   Record({grad, pairs.x, pairs.y, pairs.indices, pairs.offsets},
          {std::get<0>(gradients), std::get<1>(gradients)},
          {.name = "CalipersDistanceBackwardBackward",
           .backward =
-              [moving](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
-                const MovingPairs moved = moving(saved, grads[0], grads[1]);
+              [pairs_of](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
+                if (const auto found = TryTangentKernel(pairs_of(saved), saved[0], grads[0],
+                                                        grads[1], wanted[1] || wanted[2]))
+                  return Tensors{found->tangent, found->of_x, found->of_y, {}, {}};
+                const MovingPairs moved(pairs_of(saved), grads[0], grads[1]);
                 Tensors result(saved.size());
                 if (wanted[0]) result[0] = moved.WithoutIgnored(moved.Tangent(), saved[0]);
                 if (wanted[1] || wanted[2]) {
@@ -119,7 +122,7 @@ void RecordGradients(const Tensor& grad, const MeasuredPairs& pairs, const Tenso
               },
           .forward =
               [&](const Tensors& saved, const Tensors& tangents) {
-                const MovingPairs moved = moving(saved, tangents[1], tangents[2]);
+                const MovingPairs moved(pairs_of(saved), tangents[1], tangents[2]);
                 TensorPair linear;
                 TensorPair curved;
                 if (tangents[0].defined()) {

@@ -6,6 +6,8 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/where.h>
+#include <c10/core/AutogradState.h>
+#include <c10/core/StreamGuard.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <future>
@@ -24,6 +26,7 @@ using TensorTriple = std::tuple<Tensor, Tensor, Tensor>;
 
 // Autograd keeps some dozens of tensors of this size.
 constexpr int64_t kReducedSlabElements = int64_t{1} << 16;
+constexpr int64_t kReducedSlabElementsOnGpu = int64_t{1} << 21;
 
 // L_0 for the rows of x from `first_row` on, in float64.
 class SlabLoss {
@@ -118,7 +121,9 @@ Stacked GradientBySlabs(const Stacked& z, const ReductionOptions& options, int64
                 pairs_per_row = z[1].numel() / std::max<int64_t>(z[1].size(-1), 1);
   if (pairs_per_row == 0) return total;
   const int64_t per_pair = options.kind == CALIPERS_LOGSUMEXP ? 1 : std::max<int64_t>(depth, 1);
-  const int64_t step = std::max(kReducedSlabElements / (pairs_per_row * per_pair), int64_t{4});
+  const int64_t step = std::max((z[0].is_cpu() ? kReducedSlabElements : kReducedSlabElementsOnGpu) /
+                                    (pairs_per_row * per_pair),
+                                int64_t{4});
   const Tensor others = leaf(z[1]), scales = leaf(z[2]);
   for (int64_t row = 0; row < m; row += step) {
     const Stacked slab = {leaf(z[0].slice(-2, row, row + step)), others, scales};
@@ -137,7 +142,13 @@ TensorTriple LossGradientKernel(const Tensor& of_x, const Tensor& of_y, const Te
   const Stacked z = {of_x.detach(), of_y.detach(), scales.detach()};
   const ReductionOptions options = {x_lengths, y_lengths, kind, MetricOf(metric, p)};
   // A new thread has autograd on, and none of the caller's modes or hooks for saved tensors.
+  // It keeps the caller's stream, and runs backward itself, as the GPU's own thread may be the
+  // caller.
+  const c10::Stream stream =
+      c10::impl::VirtualGuardImpl(of_x.device().type()).getStream(of_x.device());
   const Stacked found = std::async(std::launch::async, [&] {
+                          const c10::StreamGuard on_stream(stream);
+                          c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
                           return GradientBySlabs(z, options, depth.expect_int(), order);
                         }).get();
   return {found[0].to(of_x.scalar_type()), found[1].to(of_y.scalar_type()),
@@ -234,6 +245,7 @@ TORCH_LIBRARY_FRAGMENT(calipers, library) {
       "-> (Tensor, Tensor, Tensor)",
       {at::Tag::pt2_compliant_tag});
   library.impl("_reduce_loss_gradient", c10::DispatchKey::CPU, LossGradientKernel);
+  library.impl("_reduce_loss_gradient", c10::DispatchKey::CUDA, LossGradientKernel);
   library.impl("_reduce_loss_gradient", c10::DispatchKey::Autograd, LossGradientAutograd);
 }
 

@@ -267,6 +267,19 @@ CALIPERS_API calipers_status calipers_plan_pdist_backward(
     calipers_metric metric, const calipers_tensor* dist, const calipers_tensor* grad_x,
     calipers_plan** plan);
 
+/* As x and y move along dx and dy, `tangent` gets how fast `dist` changes. rate_x and rate_y get
+ * how fast the gradients for `grad` do, which is a Hessian product. Each has all batches of `dist`.
+ * Those three may all be NULL.
+ *
+ * This is for float32 and float64, and for CALIPERS_MINKOWSKI and CALIPERS_SQEUCLIDEAN. It does not
+ * rescale: a pair gives NaN if its distance is not 0 and lies outside 2^-30 to 2^30 (in float64,
+ * 2^-250 to 2^250), unless p is 0, 1 or infinite. */
+CALIPERS_API calipers_status calipers_plan_cdist_tangent(
+    const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
+    const calipers_tensor* y, calipers_metric metric, const calipers_tensor* dist,
+    const calipers_tensor* dx, const calipers_tensor* dy, const calipers_tensor* tangent,
+    const calipers_tensor* rate_x, const calipers_tensor* rate_y, calipers_plan** plan);
+
 /* As cdist and pdist, with each column's difference multiplied by its entry of `scales`; where the
  * metric is no norm, as for p = 0, it multiplies the column's term. `scales` is (d,), contiguous,
  * and float32 unless the points are float64. Not for cosine or the inner product. */

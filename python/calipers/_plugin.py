@@ -25,6 +25,7 @@ _COUNTED = (
     *OPERATORS,
     "cdist_backward",
     "pdist_backward",
+    "cdist_tangent",
     "knn",
     "chamfer",
     "knn_backward",

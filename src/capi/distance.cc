@@ -49,6 +49,20 @@ calipers_status calipers_plan_cdist_backward(const calipers_context* context,
   });
 }
 
+calipers_status calipers_plan_cdist_tangent(
+    const calipers_context* context, const calipers_tensor* grad, const calipers_tensor* x,
+    const calipers_tensor* y, calipers_metric metric, const calipers_tensor* dist,
+    const calipers_tensor* dx, const calipers_tensor* dy, const calipers_tensor* tangent,
+    const calipers_tensor* rate_x, const calipers_tensor* rate_y, calipers_plan** plan) {
+  return GuardPlan("cdist_tangent", plan, [&] {
+    return PlanCdistTangent(Import(context), OptionalTensor(grad, "grad").get(),
+                            {Import(x, "x"), Import(y, "y"), Import(dx, "dx"), Import(dy, "dy")},
+                            ImportMetric(metric), Import(dist, "dist"), Import(tangent, "tangent"),
+                            OptionalTensor(rate_x, "rate_x").get(),
+                            OptionalTensor(rate_y, "rate_y").get());
+  });
+}
+
 calipers_status calipers_plan_pdist_backward(const calipers_context* context,
                                              const calipers_tensor* grad, const calipers_tensor* x,
                                              calipers_metric metric, const calipers_tensor* dist,

@@ -20,13 +20,14 @@ struct Backend {
   KernelMaker<ElementwiseJob> elementwise;
   KernelMaker<DistanceJob> distance;
   KernelMaker<DistanceBackwardJob> distance_backward;
+  KernelMaker<TangentJob> tangent;
   KernelMaker<NeighbourJob> neighbours;
   KernelMaker<NeighbourBackwardJob> neighbours_backward;
+  KernelMaker<RadiusJob> radius;
+  KernelMaker<FarthestJob> farthest_points;
+  KernelMaker<ReductionJob> reduction;
 
-  // A back end may lack these. Without the last two, its indexes are empty and searches scan.
-  KernelMaker<RadiusJob> radius = nullptr;
-  KernelMaker<FarthestJob> farthest_points = nullptr;
-  KernelMaker<ReductionJob> reduction = nullptr;
+  // A back end may lack these. Its indexes are then empty, and its searches scan.
   KernelMaker<IndexJob> index = nullptr;
   int64_t (*index_bytes)(const Pairs& pairs) = nullptr;
 };

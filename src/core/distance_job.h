@@ -24,6 +24,17 @@ struct Pairs {
     return swapped;
   }
 
+  // Gives the same pairs as if neither side were broadcast, for results that each batch has its own
+  // of.
+  Pairs InEachBatch() const {
+    Pairs spread = *this;
+    for (Side* side : {&spread.x, &spread.y}) {
+      side->shared_batches = batches();
+      side->lone_batches = side->repeats = 1;
+    }
+    return spread;
+  }
+
   constexpr int64_t batches() const { return x.own_batches() * x.repeats; }
   constexpr int64_t count() const { return batches() * x.rows * y.rows; }
 
@@ -76,6 +87,18 @@ struct DistanceBackwardJob {
   Pairs pairs;
   MatrixLayout grad, dist;
   std::optional<MatrixLayout> grad_x, grad_y;
+};
+
+// How fast the gradients for an incoming `grad` change. Each has all batches of the pairs.
+struct GradientRates {
+  MatrixLayout grad, of_x, of_y;
+};
+
+// The points move along dx and dy. There is a batch, but either set may lack rows.
+struct TangentJob {
+  Pairs pairs;
+  MatrixLayout dx, dy, dist, tangent;
+  std::optional<GradientRates> rates;
 };
 
 }  // namespace calipers

@@ -86,6 +86,8 @@ struct Traits {
   bool slope_has_reference = true;
   // It is that of a p-norm, and divides by the distance. AnyPower takes over where that overflows.
   bool divides_by_distance = false;
+  // The slopes are constant between kinks, so second derivatives are 0.
+  bool piecewise_linear = false;
 };
 
 }  // namespace calipers

@@ -22,6 +22,7 @@ extern constexpr Backend kBackend = {
     .elementwise = elementwise::MakeKernel,
     .distance = MakeDistance,
     .distance_backward = MakeDistanceBackward,
+    .tangent = MakeTangent,
     .neighbours = MakeNeighbours,
     .neighbours_backward = MakeNeighboursBackward,
     .radius = MakeRadius,

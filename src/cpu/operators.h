@@ -10,6 +10,7 @@ std::unique_ptr<Kernel> MakeKernel(const Context&, const ElementwiseJob&);
 }
 std::unique_ptr<Kernel> MakeDistance(const Context&, const DistanceJob&);
 std::unique_ptr<Kernel> MakeDistanceBackward(const Context&, const DistanceBackwardJob&);
+std::unique_ptr<Kernel> MakeTangent(const Context&, const TangentJob&);
 std::unique_ptr<Kernel> MakeNeighbours(const Context&, const NeighbourJob&);
 std::unique_ptr<Kernel> MakeNeighboursBackward(const Context&, const NeighbourBackwardJob&);
 std::unique_ptr<Kernel> MakeRadius(const Context&, const RadiusJob&);

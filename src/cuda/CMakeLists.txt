@@ -5,6 +5,7 @@ set(sources
     elementwise/engine.cu
     gradient/distances.cu
     gradient/neighbours.cu
+    gradient/tangents.cu
     gradient/totals.cu
     matrix/distances.cu
     pairs/codes.cu
@@ -26,6 +27,8 @@ if(CALIPERS_CUDA)
   # The formulas use constexpr parts of the standard library, and count every rounding.
   set(options --expt-relaxed-constexpr --fmad=false -Xcompiler=${forwarded})
   target_compile_options(calipers_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${options}>")
+  # A few bytes spill in CUB's own kernels, which must not hide a warning about ours.
+  set_source_files_properties(sequences.cu PROPERTIES COMPILE_OPTIONS -Xptxas=--disable-warnings)
   # The static runtime loads the driver on first use, so the library loads without one.
   target_link_libraries(calipers_cuda PUBLIC CUDA::cudart_static)
 else()

@@ -69,6 +69,7 @@ constexpr Backend kBackend = {
     .elementwise = MakeKernel<PlanElementwise>,
     .distance = MakeKernel<PlanDistance>,
     .distance_backward = MakeKernel<PlanDistanceBackward>,
+    .tangent = MakeKernel<PlanTangent>,
     .neighbours = MakeKernel<PlanNeighbours>,
     .neighbours_backward = MakeKernel<PlanNeighboursBackward>,
     .radius = MakeKernel<PlanRadius>,

@@ -14,6 +14,7 @@ using Launches = std::function<void(Queue queue, const Pointers& data)>;
 Launches PlanElementwise(const ElementwiseJob& job);
 Launches PlanDistance(const DistanceJob& job);
 Launches PlanDistanceBackward(const DistanceBackwardJob& job);
+Launches PlanTangent(const TangentJob& job);
 Launches PlanNeighbours(const NeighbourJob& job);
 Launches PlanNeighboursBackward(const NeighbourBackwardJob& job);
 Launches PlanRadius(const RadiusJob& job);

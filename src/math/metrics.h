@@ -76,7 +76,8 @@ struct CountOfUnequal : OfDifferences<CountOfUnequal> {
                                      .of_differences = true,
                                      .exact_on_grids = true,
                                      .needs_distance = false,
-                                     .slope_has_reference = false};
+                                     .slope_has_reference = false,
+                                     .piecewise_linear = true};
 
   template <class V>
   CALIPERS_INLINE V AddTerm(V sum, V diff) const {
@@ -102,7 +103,8 @@ struct Manhattan : OfDifferences<Manhattan> {
                                      .norm_degree = 1,
                                      .sums_gaps = true,
                                      .exact_on_grids = true,
-                                     .slope_has_reference = false};
+                                     .slope_has_reference = false,
+                                     .piecewise_linear = true};
 
   template <class V>
   CALIPERS_INLINE V AddTerm(V sum, V diff) const {
@@ -123,7 +125,8 @@ struct Chebyshev : OfDifferences<Chebyshev> {
                                      .additive = false,
                                      .positive_terms = true,
                                      .of_differences = true,
-                                     .norm_degree = 1};
+                                     .norm_degree = 1,
+                                     .piecewise_linear = true};
 
   template <class V>
   CALIPERS_INLINE V AddTerm(V largest, V diff) const {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "math/lanes.h"
+#include "math/dual.h"
 
 namespace calipers::math {
 
@@ -62,6 +62,11 @@ class Power {
     const V whole = Round(large + small);
     const V result = Lanes<V>::Ldexp(Exp2NearZero((large - whole) + small), whole);
     return IfThenElse(And(v > Splat<V>(0), v <= Splat<V>(LimitsOf<V>::max())), result, v);
+  }
+
+  template <class V>
+  CALIPERS_INLINE Dual<V> operator()(Dual<V> v) const {
+    return AsPowerOf(v, (*this)(v.value), p_);
   }
 
  private:

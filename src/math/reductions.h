@@ -1,9 +1,9 @@
 // The functions of distances that reductions sum. Each is a struct with
 //
 //   kFormula    the metric whose distance it takes, which for a kernel is r or r^2
-//   kDecays     whether it is positive and falls with the distance, so that far pairs may be
-//   skipped Term(t)     gives its value, where t is that distance in lengthscales Weight(t)   gives
-//   k'(r) / r, which times x - y is a kernel's gradient in lengthscales
+//   kDecays     whether it is positive and falls with the distance, so far pairs may be skipped
+//   Term(t)     gives its value, where t is that distance in lengthscales
+//   Weight(t)   gives k'(r) / r, which times x - y is a kernel's gradient in lengthscales
 #pragma once
 
 #include <numbers>

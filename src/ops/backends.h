@@ -16,7 +16,6 @@ template <class Job>
 void SetKernel(Plan& plan, const Device& device, KernelMaker<Job> Backend::* make,
                const Context& context, const Job& job) {
   const Backend& backend = BackendFor(device);
-  Require(backend.*make != nullptr, Status::kUnsupported, "this operator does not run on ", device);
   plan.AddKernel(backend.name, (backend.*make)(context, job));
 }
 

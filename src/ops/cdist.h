@@ -16,4 +16,16 @@ Plan PlanCdistBackward(const Context& context, const Tensor& grad, const Tensor&
                        const Metric& metric, const Tensor& dist, const Tensor* grad_x,
                        const Tensor* grad_y);
 
+struct Motion {
+  const Tensor& x;
+  const Tensor& y;
+  const Tensor& dx;
+  const Tensor& dy;
+};
+
+// Either all three of `grad`, `rate_x` and `rate_y` are null, or none is.
+Plan PlanCdistTangent(const Context& context, const Tensor* grad, const Motion& motion,
+                      const Metric& metric, const Tensor& dist, const Tensor& tangent,
+                      const Tensor* rate_x, const Tensor* rate_y);
+
 }  // namespace calipers

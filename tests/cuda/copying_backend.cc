@@ -96,6 +96,20 @@ Extents ExtentsOf(const DistanceBackwardJob& job) {
   return extents.all;
 }
 
+Extents ExtentsOf(const TangentJob& job) {
+  const Pairs& pairs = job.pairs;
+  PairExtents extents(pairs);
+  extents.Add(job.dx, pairs.x.rows, pairs.depth, false);
+  extents.Add(job.dy, pairs.y.rows, pairs.depth, false);
+  extents.AddMatrix(job.dist, false);
+  extents.AddMatrix(job.tangent, true);
+  if (!job.rates) return extents.all;
+  extents.AddMatrix(job.rates->grad, false);
+  extents.Add(job.rates->of_x, pairs.x.rows, pairs.depth, true);
+  extents.Add(job.rates->of_y, pairs.y.rows, pairs.depth, true);
+  return extents.all;
+}
+
 Extents ExtentsOf(const NeighbourJob& job) {
   PairExtents extents(job.pairs);
   const auto add = [&](const NeighbourLayout& layout, int64_t rows) {
@@ -214,6 +228,7 @@ constexpr Backend kCopying = {
     .elementwise = MakeCopying<&Backend::elementwise>,
     .distance = MakeCopying<&Backend::distance>,
     .distance_backward = MakeCopying<&Backend::distance_backward>,
+    .tangent = MakeCopying<&Backend::tangent>,
     .neighbours = MakeCopying<&Backend::neighbours>,
     .neighbours_backward = MakeCopying<&Backend::neighbours_backward>,
     .radius = MakeCopying<&Backend::radius>,

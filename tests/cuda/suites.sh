@@ -32,7 +32,7 @@ python_tests() {
 
 array_tests=(tests/python/test_{acos,cast,div,elementwise_layouts,numpy_distances}.py)
 property_tests=(tests/python/test_{distance,elementwise}_properties.py)
-route_tests=(tests/python/test_cuda_routes.py)
+route_tests=(tests/python/test_{cuda_routes,tangent_kernel}.py)
 search_tests=(tests/python/test_{chunked_search,farthest_points,radius}.py)
 reduction_tests=(tests/python/test_reduction{s,_properties}.py)
 tensor_tests=(tests/python/test_{metrics,neighbours,torch_distances}.py)

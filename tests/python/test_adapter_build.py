@@ -102,7 +102,7 @@ def test_each_torch_gets_its_own_build(compiler, monkeypatch):
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
-        ("CXX", "no-such-compiler", r"found no 'no-such-compiler'.*apt install g\+\+"),
+        ("CXX", "no-such-compiler", r"found no 'no-such-compiler'.*GCC 16"),
         ("CXX", "sh -c 'echo Python.h is missing >&2; false'", r"(?s)is missing.*python3-dev"),
         ("CALIPERS_CACHE_DIR", "/dev/null/cache", "writable folder in CALIPERS_CACHE_DIR"),
     ],

@@ -57,6 +57,7 @@ def test_integers_and_any_strides():
         assert calipers.farthest_points(x, 9).tolist() == greedy_picks(cloud, 9)
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("kind", KINDS)
 def test_bad_input(kind):
     for cause, fault in {

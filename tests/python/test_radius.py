@@ -115,6 +115,7 @@ def test_any_strides_and_mixed_dtypes():
     assert_lists(calipers.radius(torch.tensor(x).int(), turned, torch.tensor(3)), expected, 1e-13)
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("kind", KINDS)
 def test_bad_input(kind):
     good = {"x": given_as(kind, X[0, 0]), "y": given_as(kind, Y[0]), "r": 1}
@@ -200,6 +201,7 @@ def test_rows_that_are_in_no_list_spoil_no_derivative():
     assert hessian(loss)(x).isfinite().all()
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("kind", KINDS)
 def test_radius_backward(kind):
     x, y = points(2, 5, 3).requires_grad_(), points(7, 3).requires_grad_()

@@ -48,6 +48,20 @@ def test_values_and_gradients_on_each_route(ways, instruction_set):
             assert_close(ours, dense, rtol=1e-11, atol=1e-11)
 
 
+@pytest.mark.parametrize("ways", [("direct", "mirrored"), ("product", "mirrored")])
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (131, 3), (1003, 1)])
+def test_a_set_against_itself_computes_each_pair_once(ways, rows, width, instruction_set):
+    x, v = tensors((2, rows, 5), (rows, width))
+    with forced(*ways), taken("mirrored"):
+        for kernel in ("gaussian", "energy"):
+            found = calipers.kernel_matmul(x, None, v, kernel=kernel)
+            assert_close(found, dense_kernel_matmul(x, x, v, kernel), rtol=1e-11, atol=1e-11)
+        assert torch.equal(found, calipers.kernel_matmul(x, x.clone(), v, kernel="energy"))
+        y = x.clone()
+        y[-1, -1, -1] += 1
+        assert_close(calipers.kernel_matmul(x, y, v), dense_kernel_matmul(x, y, v))
+
+
 def test_gradients_keep_their_accuracy_at_an_offset_where_boxes_are_skipped():
     x, y, v, bias = tensors((900, 2), (800, 2), (800, 1), (800,), dtype=torch.float32)
     x, y = x + 3000, y + 3000
@@ -249,6 +263,7 @@ def test_vmap_compile_and_export(name):
     assert_close(torch.export.export(Module(), inputs).module()(*inputs), expected[0])
 
 
+@pytest.mark.cpu_kernels
 @pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
 def test_bad_input(kind):
     x, y, v = kind(np.ones((2, 3))), kind(np.ones((4, 3))), kind(np.ones(4))

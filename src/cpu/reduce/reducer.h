@@ -59,11 +59,38 @@ class Reducer {
     deliver(Piece{batch_, padding, static_cast<int>(positions.end - padding)}, results_);
   }
 
+  // For a set against itself: takes the pairs of some rows with themselves and with all later rows,
+  // and adds each to the totals of both its rows. Those lie column by column. `scratch` has room
+  // for as many columns of a block.
+  void RunMirrored(const Piece& piece, double* totals, T* scratch) {
+    if (piece.batch != batch_) StartBatch(piece.batch);
+    const int64_t end = piece.row + piece.rows, n = other_.length, width = pass_.job.width;
+    Start(piece, nullptr);
+    Sum({piece.row, end});
+    mirrored_sums_ = scratch;
+    for (int64_t first = end; first < n; first += tiling_.y_rows) {
+      std::fill_n(scratch, width * tiling_.y_rows, T{0});
+      Sum({first, std::min(first + tiling_.y_rows, n)});
+      for (int64_t c = 0; c < width; ++c) {
+        for (int j = 0; j < block_.y.rows; ++j)
+          totals[c * n + first + j] += scratch[c * tiling_.y_rows + j];
+      }
+    }
+    mirrored_sums_ = nullptr;
+    for (int64_t c = 0; c < width; ++c) {
+      for (int i = 0; i < piece.rows; ++i) totals[c * n + piece.row + i] += sums_.At(i, c);
+    }
+  }
+
   // These two make it a consumer of exact distances.
   void Take(const ExactStrip<T>& strip) {
     const auto [batch, position, count] = block_.y;
     const Rows<T> terms = gradients_ ? gradients_->Weigh(strip, position, count) : Evaluate(strip);
     if (!sums_.empty()) sums_.Add(strip.row(), strip.rows(), terms, other_, position, count);
+    for (int64_t c = 0; mirrored_sums_ && c < other_.width; ++c) {
+      AddMirroredProducts(terms, strip.rows(), count, other_.Column(c) + piece_.row + strip.row(),
+                          mirrored_sums_ + c * tiling_.y_rows);
+    }
   }
   Matrix Target(int /*row*/) const { return {}; }
 
@@ -201,6 +228,7 @@ class Reducer {
   int64_t batch_ = -1;
   WeightedBatch<T> own_{}, other_{};
   Piece piece_{};
+  T* mirrored_sums_ = nullptr;
   Block block_{};  // In a tree its x counts from the leaf.
 };
 

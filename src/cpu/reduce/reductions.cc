@@ -1,7 +1,7 @@
 // Kernel sums and logsumexp, and their gradients.
 
 #include "cpu/operators.h"
-#include "cpu/reduce/reducer.h"
+#include "cpu/reduce/mirrored_pass.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
@@ -122,8 +122,12 @@ class Reductions {
     if (recomputes)
       result = {{}, driver.arena().Take<T>(pairs.batches() * pairs.x.rows), pairs.x.rows};
     if (recomputes || !job_.gradients) {
-      RunPass<T>(driver, {job_, route_.of_result, *kernels_, *terms_, nullptr, pairs, x, y, result},
-                 route_.in_tree);
+      const Pass<T> pass = {job_,  route_.of_result, *kernels_, *terms_, nullptr, pairs, x, y,
+                            result};
+      const bool mirrors =
+          route_.mirrors && (driver.only_counts() || SidesAreOneSet(driver.data(), pairs));
+      if (mirrors) RunMirroredPass(driver, pass);
+      if (!mirrors || driver.only_counts()) RunPass(driver, pass, route_.in_tree);
     }
     if (!job_.gradients) return;
     x.Fill(driver, job_.gradients->of_result,

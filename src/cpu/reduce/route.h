@@ -21,6 +21,7 @@ struct PassRoute {
 
 struct ReductionRoute {
   bool in_tree = false;  // Both sides are sorted, and boxes that cannot matter are skipped.
+  bool mirrors = false;  // If the sides turn out to be one set, each pair is computed once.
   PassRoute of_result, of_x, of_y;
 };
 
@@ -59,6 +60,10 @@ ReductionRoute ChooseReductionRoute(const ReductionJob& job) {
   route.in_tree = decays && fewer > 0 && AllowsTree(pairs) &&
                   Takes(Way::kTree, fewer >= kLeastSortedPoints && pairs.depth <= kMostSortedDepth);
   route.of_result = ChoosePassRoute<T>(job, pairs, route.in_tree, false);
+  route.mirrors =
+      !route.in_tree && !job.gradients && !job.in_logs() && !job.x_lengths && !job.y_lengths &&
+      pairs.x.rows == pairs.y.rows &&
+      Takes(Way::kMirrored, fewer >= kLeastMirroredPoints && job.width <= kMostMirroredWidth);
   if (!job.gradients) return route;
   route.of_x = ChoosePassRoute<T>(job, pairs, route.in_tree, true);
   route.of_y = ChoosePassRoute<T>(job, pairs.Swapped(), route.in_tree, true);

@@ -189,6 +189,19 @@ void AddProducts(Rows<T> terms, int rows, int count, Rows<T> columns, int64_t wi
 }
 
 template <class T>
+void AddMirroredProducts(Rows<T> terms, int rows, int count, const T* values, T* sums) {
+  const Tag<T> d;
+  ForEachVector<T>(count, [&](int64_t j, auto lanes) {
+    Vec<T> sum = hn::Zero(d);
+#pragma GCC unroll 6
+    for (int i = 0; i < kStripRows; ++i) {
+      if (i < rows) sum = hn::MulAdd(LoadUpTo(d, terms[i] + j, lanes), hn::Set(d, values[i]), sum);
+    }
+    StoreUpTo(LoadUpTo(d, sums + j, lanes) + sum, d, sums + j, lanes);
+  });
+}
+
+template <class T>
 void MultiplyValues(const T* own, int64_t own_stride, Rows<T> columns, int64_t width, int count,
                     T* products) {
   const Tag<T> d;
@@ -216,6 +229,8 @@ template std::array<float, kStripRows> PeaksOf(const TermStrip<float>&);
 template std::array<double, kStripRows> PeaksOf(const TermStrip<double>&);
 template void AddProducts(Rows<float>, int, int, Rows<float>, int64_t, float*, float*);
 template void AddProducts(Rows<double>, int, int, Rows<double>, int64_t, double*, double*);
+template void AddMirroredProducts(Rows<float>, int, int, const float*, float*);
+template void AddMirroredProducts(Rows<double>, int, int, const double*, double*);
 template void MultiplyValues(const float*, int64_t, Rows<float>, int64_t, int, float*);
 template void MultiplyValues(const double*, int64_t, Rows<double>, int64_t, int, double*);
 

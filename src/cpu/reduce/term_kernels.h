@@ -50,6 +50,11 @@ template <class T>
 void AddProducts(Rows<T> terms, int rows, int count, Rows<T> columns, int64_t width, T* totals,
                  T* errors);
 
+// Multiplies the transpose of a strip of terms by one value for each of its rows, and adds the
+// products to `count` sums.
+template <class T>
+void AddMirroredProducts(Rows<T> terms, int rows, int count, const T* values, T* sums);
+
 // Gives the dot product of one point's values with those of each of `count` others. It reads and
 // writes up to a whole kGradientBlock of them.
 template <class T>

@@ -16,6 +16,12 @@ inline constexpr int kWorkPerTerm = 16;
 // So many rows of values are copied by one task.
 inline constexpr int kCopiedValueRows = 4096;
 
+// A set against itself computes half its pairs from so many points on, and up to so many columns of
+// values, whose products are not halved. Each of these tracks then has totals for all points.
+inline constexpr int64_t kLeastMirroredPoints = 1000;
+inline constexpr int kMostMirroredWidth = 4;
+inline constexpr int kMirroredTracks = 16;
+
 // From so many points on, sorting them takes under a tenth of the time of all their pairs. Past so
 // many columns, no box is far enough to skip.
 inline constexpr int64_t kLeastSortedPoints = 2000;

@@ -202,12 +202,8 @@ void EnqueueReduction(Queue queue, const ReductionJob& job, const Route& route,
 }  // namespace
 
 Launches PlanReduction(const ReductionJob& given) {
-  // Each batch has gradients of its own, even for points that are broadcast.
   ReductionJob job = given;
-  for (Side* side : {&job.pairs.x, &job.pairs.y}) {
-    side->shared_batches = given.pairs.batches();
-    side->lone_batches = side->repeats = 1;
-  }
+  job.pairs = given.pairs.InEachBatch();
   return InAccumulatorOf(job.pairs, [&]<class T>(T) -> Launches {
     const Route route = {ChoosePassRoute<T>(job, job.pairs, false),
                          ChoosePassRoute<T>(job, job.pairs, true),
