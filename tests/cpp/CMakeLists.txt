@@ -2,7 +2,7 @@ find_package(GTest QUIET)
 if(NOT GTest_FOUND)
   include(FetchContent)
   FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git
-                       GIT_TAG v1.15.2)
+                       GIT_TAG v1.17.0)
   set(INSTALL_GTEST OFF)
   FetchContent_MakeAvailable(googletest)
 endif()

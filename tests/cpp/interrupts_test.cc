@@ -112,6 +112,8 @@ TEST_F(Interrupts, GradientsStop) {
     ExpectStops(calipers_plan_cdist_backward, In({n, n}), In({n, 2}), In({n, 2}), kEuclidean,
                 In({n, n}), Out({n, 2}), Out({n, 2}));
   }
+  ExpectStops(calipers_plan_cdist_tangent, In({2000, 2000}), In({2000, 200}), In({2000, 200}), Minkowski(1.7), In({2000, 2000}),
+              In({2000, 200}), In({2000, 200}), Out({2000, 2000}), Out({2000, 200}), Out({2000, 200}));
   context_.threads = 1;
   // This is one block of pairs, and so one task.
   ExpectStops(calipers_plan_cdist_backward, In({128, 128}), In({128, kMany / 8}),
@@ -139,7 +141,7 @@ TEST_F(Interrupts, ReductionsAndTheirGradientsStop) {
   const int64_t n = kMany / 4;
   const calipers_reduction sum = {In({n, 3}), In({n, 3}), In({n, 1}),       In({1}),
                                   nullptr,    nullptr,    CALIPERS_LAPLACE, kEuclidean};
-  for (const char* way : {"direct", "tree"}) {
+  for (const char* way : {"direct", "tree", "mirrored"}) {
     const ForcedWays forced(way);
     ExpectStops(calipers_plan_reduction, &sum, Out({n, 1}));
     ExpectStops(calipers_plan_reduction_backward, &sum, In({n, 1}), nullptr, nullptr, Out({n, 3}),

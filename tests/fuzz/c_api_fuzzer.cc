@@ -138,6 +138,10 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
       return calipers_plan_chamfer(context, x, y, lengths(), lengths(), metric, out(nearest),
                                    indices(nearest), out(found(y, x, 1)), indices(found(y, x, 1)),
                                    plan);
+    case 8:
+      return calipers_plan_cdist_tangent(context, in(pairs), x, y, metric, in(pairs), in(x_shape), in(y_shape), out(pairs),
+                                         out(With({pairs.begin(), pairs.end() - 1}, {d})),
+                                         out(With({pairs.begin(), pairs.end() - 2}, {n, d})), plan);
     default:
       return calipers_plan_knn_backward(context, in(nearest), x, y, metric,
                                         make.Input(nearest, CALIPERS_INT64), out(x_shape),
@@ -367,16 +371,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     while (count > 0) task(argument, --count);
   };
   const calipers_context context = {in_turn, nullptr, static_cast<int32_t>(make.Size(8))};
-  const int operation = make.Below(21);
+  const int operation = make.Below(22);
   calipers_plan* plan = nullptr;
   Quirks quirks;
   quirks.may_alias = operation < 4;
   ForceSomeWay(make);
   const calipers_status status = operation < 4 ? PlanElementwise(make, &context, operation, &plan)
-                                 : operation < 13 ? PlanPairs(make, &context, operation - 4, &plan)
-                                 : operation < 19
-                                     ? PlanSearch(make, &context, operation - 13, quirks, &plan)
-                                     : PlanReduction(make, &context, operation == 20, &plan);
+                                 : operation < 14 ? PlanPairs(make, &context, operation - 4, &plan)
+                                 : operation < 20
+                                     ? PlanSearch(make, &context, operation - 14, quirks, &plan)
+                                     : PlanReduction(make, &context, operation == 21, &plan);
   assert(status != CALIPERS_INTERNAL_ERROR && (status == CALIPERS_OK) == (plan != nullptr));
   assert(status == CALIPERS_OK || std::strchr(calipers_last_error(), ':'));
   if (plan) RunIfBacked(make, plan, quirks);

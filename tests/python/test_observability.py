@@ -66,7 +66,7 @@ def test_the_profiler_names_each_operator_once(plugin):
         calipers.radius(x, x, 1).distances.sum().backward()
         calipers.farthest_points(data, 2), calipers.Index(data)
         (data / data).double()
-        calipers.logsumexp(x, data).sum().backward()
+        calipers.logsumexp(x, data, scale=torch.ones(1)).sum().backward()
     names = [event.name for event in profile.events() if event.name.startswith("calipers::")]
     # The tangent kernel is a part of a derivative's rule, and no operator.
     operators = calipers.stats().keys() - {"cdist_tangent"}

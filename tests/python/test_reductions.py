@@ -8,6 +8,7 @@ import pytest
 import torch
 from reduction_reference import (
     KERNELS,
+    dense_kernel_matmul,
     kernel_pair,
     log_pair,
     with_gradients,
