@@ -1,13 +1,15 @@
-"""Runs clang-tidy once on each C and C++ source whose path has all of the given words.
+"""Runs clang-tidy once on each unit of C and C++ sources whose path has all of the given words.
 
 `make lint` builds first, which this needs.
 """
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,12 +19,16 @@ ROOT = Path(__file__).resolve().parents[1]
 Sources = dict[Path, list[str]]
 
 
+def joined(name: str, parts: Iterable[Path]) -> Path:
+    """One translation unit of many files, whose headers are then read only once."""
+    unit = ROOT / "build/tidy" / f"{name}.cc"
+    unit.parent.mkdir(exist_ok=True)
+    unit.write_text("".join(f'#include "{part}"  // NOLINT\n' for part in sorted(parts)))
+    return unit
+
+
 def adapter_source() -> Sources:
-    """One translation unit, here as when users compile it."""
-    unit = ROOT / "build/adapter.cc"
-    parts = sorted((ROOT / "bindings/torch").glob("*.cc"))
-    unit.write_text("".join(f'#include "{part}"  // NOLINT\n' for part in parts))
-    return {unit: build.compile_flags()}
+    return {joined("adapter", (ROOT / "bindings/torch").glob("*.cc")): build.compile_flags()}
 
 
 def compiled_sources() -> Sources:
@@ -31,10 +37,15 @@ def compiled_sources() -> Sources:
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         path = Path(entry["file"])
         ours = any(path.is_relative_to(ROOT / folder) for folder in ("src", "bindings", "tests"))
-        if ours and path.suffix == ".cc":
-            words = shlex.split(entry["command"])
+        # The CUDA kernels have a unit for each shim, and one is enough.
+        is_unit = path.parent.name == "Unity" and "sanitized" not in str(path)
+        if (ours and path.suffix == ".cc") or is_unit:
+            # Clang cannot read GCC's precompiled header.
+            words = shlex.split(re.sub(r"-Winvalid-pch|-include \S+", "", entry["command"]))
             sources[path] = words[1 : words.index("-o")]
-    return sources
+    kernels = [path for path in sources if path.parent.parent.is_relative_to(ROOT / "src/cpu")]
+    flags = [sources.pop(path) for path in kernels][-1]
+    return {joined("kernels", kernels): flags} | sources
 
 
 def standalone_sources() -> Sources:

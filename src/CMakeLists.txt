@@ -42,6 +42,8 @@ add_library(
   ops/search.cc)
 target_include_directories(calipers_front PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(calipers_front PRIVATE CALIPERS_VERSION="${PROJECT_VERSION}")
+# These files are short, and reading the standard headers for each would take most of their time.
+set_target_properties(calipers_front PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 add_subdirectory(cuda)
 
@@ -88,6 +90,10 @@ function(add_instruction_set name)
   target_compile_definitions(calipers_${name} PRIVATE CALIPERS_ISA=${name})
   target_compile_options(calipers_${name} PRIVATE ${ARGN})
   target_link_libraries(calipers_${name} PRIVATE calipers_highway)
+  if(NOT CMAKE_UNITY_BUILD)
+    target_precompile_headers(calipers_${name} PRIVATE <algorithm> <atomic> <functional> <memory> <sstream>
+                                                       <hwy/highway.h>)
+  endif()
   target_link_libraries(calipers PRIVATE calipers_${name})
 endfunction()
 

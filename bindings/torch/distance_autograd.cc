@@ -58,8 +58,8 @@ TensorPair CdistBackwardAutograd(const Tensor& grad, const Tensor& x,
   const Tensor y = optional_y.value_or(Tensor());
   TensorPair gradients = BelowAutograd(op, grad, x, optional_y, metric, p, dist, wanted);
   if (!NeedsDerivatives(grad, x, y)) return gradients;
-  RecordGradients(grad, {PairingKind::kMatrix, MetricOf(metric, p), x, y}, gradients,
-                  [&](const Tensor& change, const Tensor& first, const Tensor& second) {
+  RecordGradients(grad, {PairingKind::kMatrix, MetricOf(metric, p), x, y, {}, {}, dist.detach()},
+                  gradients, [&](const Tensor& change, const Tensor& first, const Tensor& second) {
                     return op.call(change, first, IfDefined(second), metric, p, dist, wanted);
                   });
   return gradients;

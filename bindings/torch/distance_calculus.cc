@@ -102,16 +102,16 @@ Tensor DistanceTangent(const MeasuredPairs& pairs, const Tensor& dx, const Tenso
 void RecordGradients(const Tensor& grad, const MeasuredPairs& pairs, const TensorPair& gradients,
                      const BackwardCall& backward) {
   const auto pairs_of = [pairing = pairs.pairing, metric = pairs.metric](const Tensors& saved) {
-    return MeasuredPairs{pairing, metric, saved[1], saved[2], saved[3], saved[4]};
+    return MeasuredPairs{pairing, metric, saved[1], saved[2], saved[3], saved[4], saved[5]};
   };
-  Record({grad, pairs.x, pairs.y, pairs.indices, pairs.offsets},
+  Record({grad, pairs.x, pairs.y, pairs.indices, pairs.offsets, pairs.dist},
          {std::get<0>(gradients), std::get<1>(gradients)},
          {.name = "CalipersDistanceBackwardBackward",
           .backward =
               [pairs_of](const Tensors& saved, const Tensors& grads, const Wanted& wanted) {
                 if (const auto found = TryTangentKernel(pairs_of(saved), saved[0], grads[0],
                                                         grads[1], wanted[1] || wanted[2]))
-                  return Tensors{found->tangent, found->of_x, found->of_y, {}, {}};
+                  return Tensors{found->tangent, found->of_x, found->of_y, {}, {}, {}};
                 const MovingPairs moved(pairs_of(saved), grads[0], grads[1]);
                 Tensors result(saved.size());
                 if (wanted[0]) result[0] = moved.WithoutIgnored(moved.Tangent(), saved[0]);

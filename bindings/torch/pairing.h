@@ -25,6 +25,7 @@ struct MeasuredPairs {
   Tensor y;        // Undefined for x against itself.
   Tensor indices;  // Only kChosen and kListed have these.
   Tensor offsets;  // Only kListed has these.
+  Tensor dist;     // kMatrix may have its distances, as constants.
 };
 
 // The base class is the pairing of cdist, which needs no rearranging.

@@ -79,7 +79,7 @@ constexpr c10::DispatchKey AutogradKeyOf(c10::DispatchKey device) {
 
 // An operator's kernel for the key CPU or CUDA. On the CPU stock's is called directly, which is
 // faster. The adapter does not link PyTorch's CUDA library, so there it comes from the dispatcher.
-template <c10::DispatchKey kDevice, class Op, typename Op::schema* kStockOnCpu>
+template <c10::DispatchKey kDevice, class Op, Op::schema* kStockOnCpu>
 struct DeviceKernel {
   template <class... Arguments>
   static decltype(auto) Stock(Arguments&&... arguments) {

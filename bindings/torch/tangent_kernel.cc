@@ -14,7 +14,7 @@ Counter tangent_calls("cdist_tangent");
 
 bool SuitsTangentKernel(const MeasuredPairs& pairs, const Tensor& grad, const Tensor& dx,
                         const Tensor& dy) {
-  for (const Tensor* tensor : {&grad, &pairs.x, &pairs.y, &dx, &dy}) {
+  for (const Tensor* tensor : {&grad, &pairs.x, &pairs.y, &pairs.dist, &dx, &dy}) {
     if (tensor->defined() && (at::isTensorSubclassLike(*tensor) || tensor->_is_zerotensor()))
       return false;
   }
@@ -61,7 +61,9 @@ std::optional<SecondDerivatives> TryTangentKernel(const MeasuredPairs& pairs, co
   const auto pairing = PairingOf(pairs);
   const Tensor x = pairing->SpreadX(widened(pairs.x)),
                y = pairing->SpreadY(widened(self ? pairs.x : pairs.y));
-  const Tensor dist = Distances().cdist.call(x, y, pairs.metric.kind, pairs.metric.p);
+  const bool keeps_saved = pairs.dist.defined() && pairs.dist.scalar_type() == x.scalar_type();
+  const Tensor dist =
+      keeps_saved ? pairs.dist : Distances().cdist.call(x, y, pairs.metric.kind, pairs.metric.p);
   const Tensor weights = wants_rates ? pairing->ToMatrices(widened(grad)) : Tensor();
   const auto rates_of = [&](const Tensor& points) {
     std::vector<int64_t> shape = dist.sizes().vec();

@@ -22,7 +22,7 @@ extern __shared__ uint4 shared_memory[];
 template <class Body>
 __global__ void __launch_bounds__(Body::kThreads, Body::kResidentBlocks)
     RunBlock(const __grid_constant__ Body body, int64_t first_block) {
-  body(first_block + blockIdx.x, *reinterpret_cast<typename Body::Shared*>(shared_memory));
+  body(first_block + blockIdx.x, *reinterpret_cast<Body::Shared*>(shared_memory));
 }
 
 template <class Body>

@@ -22,7 +22,7 @@ concept NarrowFloat = requires { Element::kMax; };
 
 template <class Element>
 struct Storage {
-  using Type = typename Element::Bits;
+  using Type = Element::Bits;
 };
 
 template <class Element>
@@ -33,7 +33,7 @@ struct Storage<Element> {
 
 // What memory holds for an element.
 template <class Element>
-using StoredAs = typename Storage<Element>::Type;
+using StoredAs = Storage<Element>::Type;
 
 // The element types of HubOf.
 template <class T>

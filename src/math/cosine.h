@@ -59,7 +59,7 @@ CALIPERS_INLINE V CrossDifference(V a, V b, V c, V d) {
 
 template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE Normaliser<T> FindNormaliser(const Row& row, int64_t depth) {
-  using Wide = typename Walk::Wide;
+  using Wide = Walk::Wide;
   const auto squares_at = [&](T power) {
     return Walk::template Sum<1>(row, row, depth, [&](Wide x, Wide /*same*/, auto& sums) {
       x *= Splat<Wide>(power);
@@ -79,7 +79,7 @@ CALIPERS_ANY_DEVICE Normaliser<T> FindNormaliser(const Row& row, int64_t depth) 
 // coordinate, and whose part across x is x* times that of y. Then 1 - cos = sin^2 / (1 + cos).
 template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE double CarefulCosineDistance(const Row& a, const Row& b, int64_t depth) {
-  using Wide = typename Walk::Wide;
+  using Wide = Walk::Wide;
   if (depth == 0) return std::numeric_limits<double>::quiet_NaN();
   const int64_t pivot = Walk::PivotOf(a, depth);
   const double x_power = PowerToOne(Walk::ValueAt(a, pivot));
@@ -110,7 +110,7 @@ CALIPERS_ANY_DEVICE double CarefulCosineDistance(const Row& a, const Row& b, int
 // This is accurate at any angle and magnitude, and exactly 0 for parallel rows.
 template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE double MeasureCosineDistance(const Row& a, const Row& b, int64_t depth) {
-  using Wide = typename Walk::Wide;
+  using Wide = Walk::Wide;
   // Sums in double leave 1 - cos about 1e-14 off, which from here on keeps T's tolerance.
   constexpr double kLeastPlain = std::is_same_v<T, float> ? 0x1p-20 : 0.5;
   const auto [xx, yy, xy] = Walk::template Sum<3>(a, b, depth, [](Wide x, Wide y, auto& sums) {
@@ -129,7 +129,7 @@ CALIPERS_ANY_DEVICE double MeasureCosineDistance(const Row& a, const Row& b, int
 template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE T RadialPart(const Row& row, Normaliser<T> normaliser, const Row& gradient,
                                  int64_t depth) {
-  using Wide = typename Walk::Wide;
+  using Wide = Walk::Wide;
   return static_cast<T>(Walk::template Sum<1>(row, gradient, depth, [&](Wide x, Wide g, auto& sum) {
     sum[0] = MulAdd(x * Splat<Wide>(normaliser.power) * Splat<Wide>(normaliser.factor), g, sum[0]);
   })[0]);

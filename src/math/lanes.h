@@ -27,7 +27,7 @@ template <class V>
 struct Lanes;
 
 template <class V>
-using ScalarOf = typename Lanes<V>::Scalar;
+using ScalarOf = Lanes<V>::Scalar;
 
 template <class V>
 using LimitsOf = std::numeric_limits<ScalarOf<V>>;

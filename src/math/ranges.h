@@ -165,7 +165,7 @@ struct RescaledNorm {
 // x . y, summed in double after powers of two have brought both rows near 1.
 template <class T, class Walk, class Row>
 CALIPERS_ANY_DEVICE double RescaledProduct(const Row& a, const Row& b, int64_t depth) {
-  using Wide = typename Walk::Wide;
+  using Wide = Walk::Wide;
   if (depth == 0) return 0;
   // No product of two floats leaves the range of double.
   const auto power_of = [&](const Row& row) -> double {
@@ -183,7 +183,7 @@ CALIPERS_ANY_DEVICE double RescaledProduct(const Row& a, const Row& b, int64_t d
 // slow.
 template <class T, class Pair>
 CALIPERS_ANY_DEVICE T MeasureCarefully(const Pair& pair, const Traits& traits, double p) {
-  using Walk = typename Pair::Walk;
+  using Walk = Pair::Walk;
   if (traits.repair == Repair::kAngle) {
     return static_cast<T>(MeasureCosineDistance<T, Walk>(pair.x, pair.y, pair.depth));
   }

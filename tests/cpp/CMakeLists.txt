@@ -2,7 +2,7 @@ find_package(GTest QUIET)
 if(NOT GTest_FOUND)
   include(FetchContent)
   FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest.git
-                       GIT_TAG v1.17.0)
+                       GIT_TAG v1.18.0)
   set(INSTALL_GTEST OFF)
   FetchContent_MakeAvailable(googletest)
 endif()
@@ -12,6 +12,7 @@ add_executable(calipers_tests c_api_test.cc cpu_routes_test.cc cpu_tree_test.cc
                               interrupts_test.cc metrics_test.cc neighbours_test.cc
                               reductions_test.cc screens_test.cc search_api_test.cc tiny_batches_test.cc
                               zero_gradient_test.cc)
+set_target_properties(calipers_tests PROPERTIES UNITY_BUILD ON)
 add_executable(calipers_stress stress_test.cc)
 if(CALIPERS_SANITIZE STREQUAL "thread")
   target_compile_definitions(calipers_stress PRIVATE CALIPERS_THREAD_SANITIZER)

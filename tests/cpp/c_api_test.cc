@@ -173,6 +173,7 @@ TEST(Context, TinyCallsUseNoThreads) {
 TEST(Context, NoExceptionOfTheHostCrossesTheBoundary) {
   const auto x = Points<float>(600, 16, 1);
   const Array<float> out({600, 600});
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass): a host may throw anything.
   const calipers_context context = {[](void*, int64_t, calipers_task, void*) { throw 1; }, {}, 4};
   EXPECT_THROW(Plan(calipers_plan_cdist, &context, x.get(), nullptr, kEuclidean, out.get()).Run(),
                Error);

@@ -122,7 +122,7 @@ TEST_P(CpuReductions, AreTheSameForEveryThreadCount) {
 
 TEST_P(CpuReductions, HaveOneCallInCpp) {
   const float x[] = {0, 0}, y[] = {3, 4, 0, 0}, v[] = {2, 1};
-  float out;
+  float out = 0;
   api::KernelMatmul(api::View(x, {1, 2}), api::View(y, {2, 2}), api::View(v, {2, 1}),
                     api::View(&out, {1, 1}), CALIPERS_LAPLACE, 5);
   EXPECT_FLOAT_EQ(out, 2 * std::exp(-1.0F) + 1);

@@ -212,7 +212,7 @@ void ExpectAllWaysAgree(Data data, calipers_metric metric, int64_t m, int64_t n,
     SCOPED_TRACE(route);
     Check(calipers_force_route(route.c_str()));
     search.index = way == "index" ? &shape : nullptr;
-    auto expect_way = [&, before = PairsThatWent(way)]() mutable {
+    auto expect_way = [&, before = PairsThatWent(way)] mutable {
       // The product form refuses some data outright, and a mask may leave nothing to do.
       const int64_t count = PairsThatWent(way);
       const bool excused =

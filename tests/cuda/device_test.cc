@@ -1,90 +1,22 @@
-// What only tensors on a GPU show: routes, streams, graphs, the current device, and the faults that
-// cannot be reported there. The CPU's tests check the values further: see copying_backend.cc.
+// What only tensors on a GPU show: streams, graphs, the current device, and the faults that cannot
+// be reported there. The CPU's tests check the values further: see copying_backend.cc.
 
-#include <gtest/gtest.h>
+#include <cudaTypedefs.h>
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <random>
 #include <string>
-#include <vector>
+#include <thread>
 
-#include "calipers/calipers.hpp"
-#include "device_buffer.h"
-#include "plain_pairs.h"
+#include "device_tensors.h"
 
 namespace calipers::test {
 namespace {
-
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-void Cuda(cudaError_t error) { cuda::Check(error, "serve a test"); }
-
-calipers_tensor Describe(void* data, calipers_dtype dtype, const std::vector<int64_t>& shape) {
-  calipers_tensor tensor = {data, dtype, {CALIPERS_CUDA, 0}, static_cast<int>(shape.size()),
-                            {},   {}};
-  Cuda(cudaGetDevice(&tensor.device.index));
-  for (int64_t i = tensor.rank - 1, stride = 1; i >= 0; stride *= shape[i--]) {
-    tensor.shape[i] = shape[i];
-    tensor.strides[i] = stride;
-  }
-  return tensor;
-}
 
 // Describes a tensor without memory, which planning does not touch.
 calipers_tensor Unbacked(uintptr_t place, calipers_dtype dtype, const std::vector<int64_t>& shape) {
   return Describe(reinterpret_cast<void*>(place << 44), dtype, shape);  // NOLINT(*-no-int-to-ptr)
 }
-
-// A contiguous tensor on the current device.
-template <class T>
-class OnDevice {
- public:
-  explicit OnDevice(const std::vector<int64_t>& shape, const std::vector<T>& values = {})
-      : size_(std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies())),
-        buffer_(size_ * sizeof(T)),
-        tensor_(Describe(buffer_.data(), kDType, shape)) {
-    if (!values.empty()) Write(values);
-  }
-
-  const calipers_tensor* get() const { return &tensor_; }
-  calipers_operand operand() const { return {&tensor_, CALIPERS_TENSOR}; }
-
-  void Write(const std::vector<T>& values) const {
-    ASSERT_EQ(values.size(), size_);
-    Copy(buffer_.data(), values.data(), size_ * sizeof(T));
-  }
-  std::vector<T> Read() const {
-    std::vector<T> values(size_);
-    Copy(values.data(), buffer_.data(), size_ * sizeof(T));
-    return values;
-  }
-
- private:
-  static constexpr calipers_dtype kDType = std::is_same_v<T, float> ? CALIPERS_FLOAT32
-                                           : sizeof(T) == 1         ? CALIPERS_INT8
-                                                                    : CALIPERS_INT64;
-  size_t size_;
-  DeviceBuffer buffer_;
-  calipers_tensor tensor_;
-};
-
-// A plan with its workspace.
-class Step {
- public:
-  template <class Planner, class... Arguments>
-  explicit Step(Planner planner, Arguments... arguments)
-      : plan_(planner, nullptr, arguments...), workspace_(plan_.WorkspaceSize()) {}
-
-  void Run(cudaStream_t stream = nullptr) const {
-    plan_.Run(workspace_.data(), plan_.WorkspaceSize(), stream);
-  }
-
- private:
-  Plan plan_;
-  DeviceBuffer workspace_;
-};
 
 template <class Body>
 calipers_status StatusOf(const Body& body) {
@@ -171,6 +103,20 @@ TEST(Device, RunsOnTheTensorsDeviceAndRestoresTheCallers) {
   Cuda(cudaStreamDestroy(stream));
 }
 
+TEST(Device, AFreshThreadIsLeftWithoutAContext) {
+  const OnDevice<float> x({3, 5}, Line(3, 1)), out({3});
+  const Step step(calipers_plan_pdist, x.get(), kEuclidean, out.get());
+  void* function = nullptr;
+  Cuda(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", &function, 12000, cudaEnableDefault));
+  std::thread([&] {
+    step.Run();
+    CUcontext context = nullptr;
+    reinterpret_cast<PFN_cuCtxGetCurrent_v4000>(function)(&context);
+    EXPECT_EQ(context, nullptr);
+  }).join();
+  EXPECT_EQ(out.Read(), (std::vector<float>{5, 10, 5}));
+}
+
 TEST(Device, AMissingDeviceIsAnError) {
   const OnDevice<float> values({1}, {0});
   calipers_tensor x = *values.get();
@@ -250,6 +196,21 @@ TEST(Device, WorkspacesDoNotGrowWithThePairs) {
   }
 }
 
+TEST(Device, TheListsOfASearchAreBounded) {
+  for (const calipers_metric metric : {kEuclidean, Minkowski(1)}) {
+    for (const int64_t queries : {1024, 1000000}) {
+      const calipers_tensor x = Unbacked(1, CALIPERS_FLOAT32, {queries, 3});
+      const calipers_tensor y = Unbacked(2, CALIPERS_FLOAT32, {1000000, 3});
+      const calipers_tensor distances = Unbacked(3, CALIPERS_FLOAT32, {queries, 1000});
+      const calipers_tensor indices = Unbacked(4, CALIPERS_INT64, {queries, 1000});
+      const Plan plan(calipers_plan_knn, nullptr, &x, &y, nullptr, nullptr, metric, 0, &distances,
+                      &indices);
+      // Short rows have 48 bytes of codes and facts each.
+      EXPECT_LE(plan.WorkspaceSize(), (64 << 20) + 50 * (queries + 1000000));
+    }
+  }
+}
+
 TEST(Device, TheGradientOfASearchTakes16BytesForEachChosenPair) {
   constexpr int64_t kRows = 300000;
   constexpr int64_t kNeighbours = 100;
@@ -262,167 +223,6 @@ TEST(Device, TheGradientOfASearchTakes16BytesForEachChosenPair) {
     const Plan plan(calipers_plan_knn_backward, nullptr, &grad, &points, &points, Minkowski(3),
                     &indices, &grad_x, &grad_y);
     EXPECT_LE(plan.WorkspaceSize(), 16 * kRows * kNeighbours + kWorkspaceAlignment);
-  }
-}
-
-// ---- Routes ----
-
-constexpr calipers_metric kMetrics[] = {Minkowski(1), kEuclidean, Minkowski(3.5), kCosine,
-                                        kInnerProduct};
-
-// Plans that are made while it lives take the given ways.
-struct ForcedRoute {
-  explicit ForcedRoute(const std::string& ways) {
-    EXPECT_EQ(calipers_force_route(ways.c_str()), CALIPERS_OK);
-  }
-  ForcedRoute(const ForcedRoute&) = delete;
-  ~ForcedRoute() { calipers_force_route(nullptr); }
-};
-
-std::vector<int64_t> WayCounts() {
-  std::vector<int64_t> counts;
-  for (int way = 0; calipers_way_name(way); ++way) counts.push_back(calipers_way_count(way));
-  return counts;
-}
-
-// Plans a call on a route, and runs it when that is no longer forced. Those ways and no others must
-// count pairs, and only once the plan runs.
-template <class... Arguments>
-void RunOnRoute(const std::string& ways, Arguments... arguments) {
-  const std::vector<int64_t> before = WayCounts();
-  const Step step = [&] {
-    const ForcedRoute forced(ways);
-    return Step(arguments...);
-  }();
-  EXPECT_EQ(WayCounts(), before);
-  step.Run();
-  const std::vector<int64_t> after = WayCounts();
-  for (int way = 0; way < std::ssize(after); ++way) {
-    EXPECT_EQ(after[way] > before[way], ways.find(calipers_way_name(way)) != std::string::npos)
-        << calipers_way_name(way) << " on the route " << ways;
-  }
-}
-
-// The values follow from their count, so two sets of one size are equal.
-std::vector<float> Random(int64_t count) {
-  std::mt19937 engine(count);
-  std::vector<float> values(count);
-  for (float& value : values) value = std::normal_distribution<float>()(engine);
-  return values;
-}
-
-// Two sets, on the host and on the device.
-struct Sets {
-  Sets(calipers_metric metric, int64_t m, int64_t n, int64_t depth)
-      : Sets({metric, Random(m * depth), Random(n * depth), depth}) {}
-  explicit Sets(const PlainPairs& given)
-      : plain(given), x({plain.m(), plain.depth}, plain.x), y({plain.n(), plain.depth}, plain.y) {}
-
-  PlainPairs plain;
-  OnDevice<float> x, y;
-};
-
-void ExpectNear(const std::vector<float>& got, const std::vector<Bounded>& expected) {
-  ASSERT_EQ(got.size(), expected.size());
-  for (size_t i = 0; i < got.size(); ++i) {
-    ASSERT_NEAR(got[i], expected[i].value, expected[i].error) << "at " << i;
-  }
-}
-
-void CheckCdist(const std::string& ways, const Sets& sets, bool against_itself = false) {
-  const PlainPairs& plain = sets.plain;
-  const OnDevice<float> out({plain.m(), plain.n()});
-  RunOnRoute(ways, calipers_plan_cdist, sets.x.get(), against_itself ? nullptr : sets.y.get(),
-             plain.metric, out.get());
-  ExpectNear(out.Read(), plain.Distances(plain.All()));
-}
-
-TEST(DeviceRoutes, Cdist) {
-  for (const calipers_metric metric : kMetrics) {
-    for (const std::string way : {"single pairs", "direct", "shallow"}) {
-      const Sets sets(metric, 67, 3, way == "shallow" ? 4 : 21);
-      CheckCdist(way, sets);
-      CheckCdist(way + ", swapped", sets);
-    }
-    CheckCdist("direct", Sets(metric, 3, 130, 2));
-  }
-}
-
-TEST(DeviceRoutes, ASetAgainstItself) {
-  for (const calipers_metric metric : kMetrics) {
-    const Sets sets(metric, 67, 67, 3);
-    CheckCdist("direct, mirrored", sets, true);
-    for (const std::string way : {"single pairs", "direct", "shallow"}) {
-      CheckCdist(way, sets, true);
-      std::vector<IndexPair> above_diagonal = sets.plain.All();
-      std::erase_if(above_diagonal, [](IndexPair pair) { return pair.j <= pair.i; });
-      const OnDevice<float> out({std::ssize(above_diagonal)});
-      RunOnRoute(way, calipers_plan_pdist, sets.x.get(), metric, out.get());
-      ExpectNear(out.Read(), sets.plain.Distances(above_diagonal));
-    }
-  }
-}
-
-TEST(DeviceRoutes, Search) {
-  constexpr int64_t kNeighbours = 5;
-  for (const calipers_metric metric : kMetrics) {
-    const Sets sets(metric, 9, 300, 6);
-    const std::vector<IndexPair> nearest = sets.plain.Nearest(kNeighbours);
-    std::vector<int64_t> expected(nearest.size());
-    std::ranges::transform(nearest, expected.begin(), &IndexPair::j);
-    for (const std::string ways : {"direct", "direct, merged"}) {
-      const OnDevice<float> distances({9, kNeighbours});
-      const OnDevice<int64_t> indices({9, kNeighbours});
-      RunOnRoute(ways, calipers_plan_knn, sets.x.get(), sets.y.get(), nullptr, nullptr, metric, 0,
-                 distances.get(), indices.get());
-      EXPECT_EQ(indices.Read(), expected);
-      ExpectNear(distances.Read(), sets.plain.Distances(nearest));
-    }
-  }
-}
-
-// Checks the gradients of cdist, and of a search that chose every pair, on each of their routes.
-void CheckGradients(const Sets& sets, const std::vector<float>& incoming) {
-  const PlainPairs& plain = sets.plain;
-  const std::vector<IndexPair> all = plain.All();
-  std::vector<int64_t> chosen(all.size());
-  std::ranges::transform(all, chosen.begin(), &IndexPair::j);
-  const OnDevice<int64_t> indices({plain.m(), plain.n()}, chosen);
-  const OnDevice<float> grad({plain.m(), plain.n()}, incoming), dist({plain.m(), plain.n()});
-  Step(calipers_plan_cdist, sets.x.get(), sets.y.get(), plain.metric, dist.get()).Run();
-  const PlainGradients expected = plain.Gradients(all, incoming);
-
-  const auto check = [&](const std::string& ways, auto planner, const calipers_tensor* saved) {
-    const OnDevice<float> grad_x({plain.m(), plain.depth}), grad_y({plain.n(), plain.depth});
-    RunOnRoute(ways, planner, grad.get(), sets.x.get(), sets.y.get(), plain.metric, saved,
-               grad_x.get(), grad_y.get());
-    ExpectNear(grad_x.Read(), expected.of_x);
-    ExpectNear(grad_y.Read(), expected.of_y);
-  };
-  for (const std::string split : {"", ", merged"}) {
-    check("column lanes" + split, calipers_plan_cdist_backward, dist.get());
-    check("chosen pairs" + split, calipers_plan_knn_backward, indices.get());
-  }
-}
-
-TEST(DeviceRoutes, Gradients) {
-  for (const calipers_metric metric : kMetrics) {
-    CheckGradients(Sets(metric, 35, 4, 9), Random(int64_t{35} * 4));
-  }
-}
-
-TEST(DeviceRoutes, APairWithoutGradientAddsNothing) {
-  constexpr int64_t kRows = 35;
-  constexpr int64_t kDepth = 3;
-  for (const calipers_metric metric : kMetrics) {
-    for (const float padding : {0.0F, kInfinity, std::nanf("")}) {
-      PlainPairs plain = {metric, Random(kRows * kDepth), Random(4 * kDepth), kDepth};
-      std::fill_n(plain.x.begin(), kDepth, padding);
-      std::fill_n(plain.y.begin(), kDepth, padding);
-      std::vector<float> incoming;
-      for (const auto [i, j] : plain.All()) incoming.push_back(i == 0 || j == 0 ? 0 : 1);
-      CheckGradients(Sets(plain), incoming);
-    }
   }
 }
 

@@ -1,7 +1,7 @@
 # The CPU's operator tests, sent to the CUDA kernels. scripts/check-cuda and scripts/gpu-check source
 # this. A place is a folder that tests/cuda/CMakeLists.txt has built a library in.
 
-# Few enough launches for any sanitizer, and still every kernel.
+# These have few enough launches for a sanitizer.
 small_tests='*.Every*:*.NonFinite*:*.StaysWithin*:Metrics.NoEarly*:Metrics.Cosine*:Metrics.Scaled*'
 small_tests+=':Neighbours.EverCloser*:Neighbours.Gradient*'
 small_tests+=':*ZeroGradient*:Metrics.InnerProduct*:Metrics.Canberra*'

@@ -59,7 +59,13 @@ class StripKernelOf final : public StripKernel<T> {
   template <int kCount>
   HWY_NOINLINE void RunRows(MovingStrip<T> strip, int first) const {
     const Metric metric = metric_;
-    for (int j = 0; j < strip.width; j += kLanes<T>) FindTangents<kCount>(metric, strip, first, j);
+    // Two vectors at a time share the loads of x, and use whole cache lines of the panel.
+    int j = 0;
+    if constexpr (kCount > 1) {
+      for (; j + kLanes<T> < strip.width; j += 2 * kLanes<T>)
+        FindTangents<kCount, 2>(metric, strip, first, j);
+    }
+    for (; j < strip.width; j += kLanes<T>) FindTangents<kCount, 1>(metric, strip, first, j);
     if constexpr (!Metric::kTraits.piecewise_linear) {
       if (strip.grads) AddRates<kCount>(metric, strip, first);
     }
@@ -74,36 +80,40 @@ class StripKernelOf final : public StripKernel<T> {
     return {hn::Load(Tag<T>(), values), hn::Load(Tag<T>(), values + strip.width)};
   }
 
-  template <int kCount>
+  template <int kCount, int kVectors>
   static HWY_INLINE void FindTangents(const Metric& metric, const MovingStrip<T>& strip, int first,
                                       int j) {
     const Tag<T> d;
-    math::PairWeight<V> pairs[kCount];
-    V sums[kCount], totals[kCount];
-#pragma GCC unroll 4
-    for (int r = 0; r < kCount; ++r) {
-      pairs[r] = math::WeighTangent(
-          metric, hn::Load(d, strip.distances + (first + r) * kGradientBlock + j));
-      sums[r] = totals[r] = hn::Zero(d);
+    constexpr int kSums = kCount * kVectors;
+    const auto place_of = [&](int n) {
+      return (first + n / kVectors) * kGradientBlock + j + n % kVectors * kLanes<T>;
+    };
+    math::PairWeight<V> pairs[kSums];
+    V sums[kSums];
+#pragma GCC unroll 8
+    for (int n = 0; n < kSums; ++n) {
+      pairs[n] = math::WeighTangent(metric, hn::Load(d, strip.distances + place_of(n)));
+      hn::Store(sums[n] = hn::Zero(d), d, strip.tangents + place_of(n));
     }
     for (int64_t run = 0; run < strip.depth; run += kRunDepth) {
       for (int64_t k = run; k < std::min(run + kRunDepth, strip.depth); ++k) {
-        const Dual<V> y = OfY(strip, j, k);
-#pragma GCC unroll 4
-        for (int r = 0; r < kCount; ++r)
-          sums[r] =
-              math::AddTangent(metric, sums[r], OfX(strip, first + r, k) - y, pairs[r].reference);
+        Dual<V> y[kVectors];
+        for (int v = 0; v < kVectors; ++v) y[v] = OfY(strip, j + v * kLanes<T>, k);
+#pragma GCC unroll 8
+        for (int n = 0; n < kSums; ++n)
+          sums[n] = math::AddTangent(metric, sums[n],
+                                     OfX(strip, first + n / kVectors, k) - y[n % kVectors],
+                                     pairs[n].reference);
       }
-#pragma GCC unroll 4
-      for (int r = 0; r < kCount; ++r) {
-        V lost = hn::Zero(d);
-        math::AddCompensated(sums[r], totals[r], lost);
-        sums[r] = lost;
+#pragma GCC unroll 8
+      for (int n = 0; n < kSums; ++n) {
+        V total = hn::Load(d, strip.tangents + place_of(n)), lost = hn::Zero(d);
+        math::AddCompensated(sums[n], total, lost);
+        sums[n] = lost;
+        hn::Store(run + kRunDepth < strip.depth ? total : total * pairs[n].weight, d,
+                  strip.tangents + place_of(n));
       }
     }
-#pragma GCC unroll 4
-    for (int r = 0; r < kCount; ++r)
-      hn::Store(totals[r] * pairs[r].weight, d, strip.tangents + (first + r) * kGradientBlock + j);
   }
 
   template <int kCount>

@@ -8,7 +8,7 @@ namespace {
 
 using V = Vec<float>;
 using Integers = Vec<int32_t>;
-constexpr int kWidth = kLanes<float>;
+constexpr int kFloatLanes = kLanes<float>;
 
 constexpr float kLargestCode = 127;
 // Between these, a row's largest coordinate keeps all that is computed from it in the normal range.
@@ -43,11 +43,11 @@ HWY_INLINE void ForEachCentred(const T* row, const T* centre, int64_t depth, con
     return LoadCentred(row + k, centre + k, count);
   };
   int64_t k = 0;
-  for (; k + 2 * kWidth <= depth; k += 2 * kWidth) {
-    body(k, load(k, kFullVector<float>), load(k + kWidth, kFullVector<float>));
+  for (; k + 2 * kFloatLanes <= depth; k += 2 * kFloatLanes) {
+    body(k, load(k, kFullVector<float>), load(k + kFloatLanes, kFullVector<float>));
   }
-  if (k + kWidth < depth) {
-    body(k, load(k, kFullVector<float>), load(k + kWidth, depth - k - kWidth));
+  if (k + kFloatLanes < depth) {
+    body(k, load(k, kFullVector<float>), load(k + kFloatLanes, depth - k - kFloatLanes));
   } else if (k < depth) {
     body(k, load(k, depth - k), hn::Zero(Tag<float>()));
   }
@@ -72,12 +72,12 @@ HWY_INLINE void StoreCodes(Vec<int16_t> codes, int8_t* to) {
 template <class T>
 HWY_INLINE void PrefetchColumns(const Matrix points, int row, int64_t column) {
   const std::byte* const first = points.Shifted(row * points.row_stride + column).data;
-  for (int64_t at = 0; at < 2 * kWidth * int64_t{sizeof(T)}; at += kCacheLine)
+  for (int64_t at = 0; at < 2 * kFloatLanes * int64_t{sizeof(T)}; at += kCacheLine)
     __builtin_prefetch(first + at, 0, 2);
 }
 
 template <bool kAdditive, class Lanes>
-HWY_INLINE Lanes CombineEach(const Lanes (&vectors)[kWidth]) {
+HWY_INLINE Lanes CombineEach(const Lanes (&vectors)[kFloatLanes]) {
   return ReduceEach<float>([&](int n) { return vectors[n]; },
                            [](Lanes left, Lanes right) {
                              if constexpr (kAdditive)
@@ -91,19 +91,19 @@ HWY_INLINE Lanes CombineEach(const Lanes (&vectors)[kWidth]) {
 template <class T>
 Coder<T>::Coder(const Pairs& pairs, Arena& arena)
     : depth_(pairs.depth),
-      stride_(RoundUp(depth_, 2 * kWidth) / 4),
+      stride_(RoundUp(depth_, 2 * kFloatLanes) / 4),
       layout_(pairs),
       of_products_(pairs.traits.sums_products),
       of_gaps_(pairs.traits.sums_gaps),
-      packer_(pairs, kWidth, arena),
-      fetched_(arena.Take<T>(kWidth * depth_)),
-      ungrouped_(arena.Take<float>(kWidth * stride_)) {}
+      packer_(pairs, kFloatLanes, arena),
+      fetched_(arena.Take<T>(kFloatLanes * depth_)),
+      ungrouped_(arena.Take<float>(kFloatLanes * stride_)) {}
 
 template <class T>
 void Coder<T>::CodeRows(const Matrix& points, int rows, const CodeOrigin<T>& origin, float* codes,
                         const RowFacts& facts, int32_t* sums) const {
-  for (int i = 0; i < rows; i += kWidth, codes += kWidth * stride_) {
-    const int count = std::min(rows - i, kWidth);
+  for (int i = 0; i < rows; i += kFloatLanes, codes += kFloatLanes * stride_) {
+    const int count = std::min(rows - i, kFloatLanes);
     if (of_gaps_) {
       CodeSomeForGaps(points.From(i), count, origin, codes, facts.From(i));
     } else {
@@ -117,8 +117,8 @@ void Coder<T>::CodeGroups(const Matrix& points, int rows, const CodeOrigin<T>& o
                           float* groups) const {
   std::fill(groups + layout_.PlaceOf(rows & -CodeLayout::kGroupRows),
             groups + layout_.SizeOfRows(rows), 0.0F);
-  for (int j = 0; j < rows; j += kWidth) {
-    const int count = std::min(rows - j, kWidth);
+  for (int j = 0; j < rows; j += kFloatLanes) {
+    const int count = std::min(rows - j, kFloatLanes);
     const auto group = [&]<class Word>(Word* place) {
       constexpr int kWords = std::is_same_v<Word, double> ? 2 : 1;
       CopyBlock(Matrix::Of(reinterpret_cast<Word*>(ungrouped_), stride_ / kWords).Transposed(),
@@ -145,8 +145,8 @@ void Coder<T>::CodeSomeForGaps(const Matrix& points, int rows, const CodeOrigin<
   const V stretch = in_range ? hn::Set(d, kLargestCode) / reach : hn::Zero(d);
   const Rows<T> values = packer_.Fetch(points, 0, rows, depth_, fetched_, depth_);
   const Matrix source = points;
-  V partial_errors[kWidth];
-  std::fill(partial_errors + rows, partial_errors + kWidth, hn::Zero(d));
+  V partial_errors[kFloatLanes];
+  std::fill(partial_errors + rows, partial_errors + kFloatLanes, hn::Zero(d));
   for (int i = 0; i < rows; ++i) {
     auto* const out = reinterpret_cast<int8_t*>(codes + i * stride_);
     V errors = hn::Zero(d);
@@ -163,7 +163,7 @@ void Coder<T>::CodeSomeForGaps(const Matrix& points, int rows, const CodeOrigin<
                      const auto [b, b_error] = round(second);
                      errors += a_error + b_error;
                      StoreCodes<true>(CodesOf(a, b), out + k);
-                     PrefetchColumns<T>(source, i + kWidth, k);
+                     PrefetchColumns<T>(source, i + kFloatLanes, k);
                    });
     partial_errors[i] = errors;
   }
@@ -196,9 +196,9 @@ void Coder<T>::CodeSome(const Matrix& points, int rows, const T* centre, float* 
     if constexpr (!(kOfX && kAddsIn16Bits)) return size;
     return hn::Max(size, hn::BitCast(integers, hn::Abs(v + hn::Reverse2(d, v))));
   };
-  Integers partial[kWidth], partial_sums[kWidth];
-  V partial_errors[kWidth];
-  for (int i = rows; i < kWidth; ++i) {
+  Integers partial[kFloatLanes], partial_sums[kFloatLanes];
+  V partial_errors[kFloatLanes];
+  for (int i = rows; i < kFloatLanes; ++i) {
     partial[i] = partial_sums[i] = hn::Zero(integers);
     partial_errors[i] = hn::Zero(d);
   }
@@ -214,7 +214,7 @@ void Coder<T>::CodeSome(const Matrix& points, int rows, const T* centre, float* 
   const auto in_range = largest <= hn::Set(d, kMostCoded);
   const auto coded = hn::And(in_range, largest >= hn::Set(d, kLeastCoded));
   const V step = hn::IfThenElseZero(coded, largest * hn::Set(d, 1 / kLargestCode));
-  HWY_ALIGN float stretches[kWidth];
+  HWY_ALIGN float stretches[kFloatLanes];
   hn::Store(hn::IfThenElseZero(coded, hn::Set(d, kLargestCode) / largest), d, stretches);
   hn::StoreU(step, d, facts.steps);
 
@@ -235,7 +235,7 @@ void Coder<T>::CodeSome(const Matrix& points, int rows, const T* centre, float* 
           squares += hn::WidenMulPairwiseAdd(integers, both, both);
           if constexpr (kOfX) sum += hn::WidenMulPairwiseAdd(integers, both, hn::Set(shorts, 1));
           StoreCodes<!kOfX>(both, out + k);
-          PrefetchColumns<T>(source, i + kWidth, k);
+          PrefetchColumns<T>(source, i + kFloatLanes, k);
         });
     partial[i] = squares;
     partial_sums[i] = sum;

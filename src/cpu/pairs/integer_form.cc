@@ -7,8 +7,8 @@ namespace {
 
 using V = Vec<float>;
 using Sums = Vec<int32_t>;
-constexpr int kWidth = kLanes<float>;
-constexpr int kGroupRows = CodeLayout::kGroupRows;
+constexpr int kSumLanes = kLanes<float>;
+constexpr int kRowsPerCodeGroup = CodeLayout::kGroupRows;
 
 enum class Sum : uint8_t { kSquares, kProducts, kGaps };
 
@@ -82,13 +82,13 @@ HWY_INLINE Vec<Key<T>> StoreKeys(V bound, T* keys) {
 // enough over each word for the hardware to keep up.
 template <int kRows>
 HWY_INLINE void PrefetchWord(const CodeLayout& layout, const float* panel, int64_t word) {
-  constexpr int kGroups = CeilDiv(kPanelWidth<float>, kGroupRows);
+  constexpr int kGroups = CeilDiv(kPanelWidth<float>, kRowsPerCodeGroup);
   if constexpr (kRows == kStripRows) return;
-  const int64_t ahead =
-      std::max<int64_t>(layout.PlaceOf(kGroups * kGroupRows), kPrefetchBytes / sizeof(float));
+  const int64_t ahead = std::max<int64_t>(layout.PlaceOf(kGroups * kRowsPerCodeGroup),
+                                          kPrefetchBytes / sizeof(float));
 #pragma GCC unroll 4
   for (int g = 0; g < kGroups; ++g)
-    __builtin_prefetch(panel + ahead + (word * kGroups + g) * kGroupRows);
+    __builtin_prefetch(panel + ahead + (word * kGroups + g) * kRowsPerCodeGroup);
 }
 
 // These two sum some rows of x with a panel. `first` is its first row within its group.
@@ -106,7 +106,7 @@ HWY_INLINE void SumProducts(const StripOfCodes<T>& x, const CodeLayout& layout, 
     V y[kPanelVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kPanelVectors; ++v)
-      y[v] = hn::LoadU(d, group + first + layout.PlaceOf(v * kWidth) + word * kGroupRows);
+      y[v] = hn::LoadU(d, group + first + layout.PlaceOf(v * kSumLanes) + word * kRowsPerCodeGroup);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
       const V own = hn::Set(d, x.codes[i][word]);
@@ -137,7 +137,7 @@ HWY_INLINE void SumGaps(const StripOfCodes<T>& x, const CodeLayout& layout, cons
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) {
         const float* const words = start + layout.PlaceOfTwoWords(v * kLanes<double>);
-        y[v] = hn::LoadU(codes, reinterpret_cast<const uint8_t*>(words + word * kGroupRows));
+        y[v] = hn::LoadU(codes, reinterpret_cast<const uint8_t*>(words + word * kRowsPerCodeGroup));
       }
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
@@ -166,9 +166,9 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
   const int64_t stride = strip.stride;
   const Tag<float> d;
   for (int j = 0; j < y_rows; j += kPanelWidth<float>) {
-    const int first = kPanelWidth<float> < kGroupRows ? j % kGroupRows : 0;
+    const int first = kPanelWidth<float> < kRowsPerCodeGroup ? j % kRowsPerCodeGroup : 0;
     float* const group = groups + layout.PlaceOf(j - first);
-    const auto place_of = [&](int v) { return group + first + layout.PlaceOf(v * kWidth); };
+    const auto place_of = [&](int v) { return group + first + layout.PlaceOf(v * kSumLanes); };
     Sums tile[kRows][kPanelVectors];
     if constexpr (kSum == Sum::kGaps) {
       SumGaps(x, layout, group, first, tile);
@@ -201,7 +201,8 @@ HWY_NOINLINE void BoundStrip(const StripOfCodes<T>& x, const CodeLayout layout, 
           rest = hn::MulAdd(hn::LoadU(d, y.errors), hn::Set(d, x.error_weights[i]), rest);
         }
         const auto stored = StoreKeys<kOfProducts>(
-            hn::MulAdd(hn::ConvertTo(d, tile[i][v]) * steps[v], factor, rest), keys + v * kWidth);
+            hn::MulAdd(hn::ConvertTo(d, tile[i][v]) * steps[v], factor, rest),
+            keys + v * kSumLanes);
         least = v == 0 ? stored : hn::Min(least, stored);
       }
       const Tag<Key<T>> bits;
@@ -243,10 +244,10 @@ IntegerForm<T>::IntegerForm(const Pairs& pairs, const Tiling& tiling, bool reads
       layout_(pairs),
       coder_(pairs, arena),
       x_codes_(arena.Take<float>(tiling.x_rows * coder_.stride())),
-      x_sums_(arena.Take<int32_t>(RoundUp(tiling.x_rows, kWidth))),
+      x_sums_(arena.Take<int32_t>(RoundUp(tiling.x_rows, kSumLanes))),
       own_groups_(arena.Take<float>(reads_codes ? 0 : layout_.SizeOfRows(tiling.y_rows))) {
   for (float** facts : {&x_facts_.steps, &x_facts_.errors, &x_facts_.sizes})
-    *facts = arena.Take<float>(RoundUp(tiling.x_rows, kWidth));
+    *facts = arena.Take<float>(RoundUp(tiling.x_rows, kSumLanes));
   if (!reads_codes) own_centre_.emplace(pairs, arena);
 }
 

@@ -50,7 +50,7 @@ HWY_INLINE void ForEachInStrip(const TermStrip<T>& strip, const Compute& compute
 }
 
 template <class T, class Terms>
-class KernelsOf final : public TermKernels<T> {
+class TermKernelsOf final : public TermKernels<T> {
   static constexpr bool kInLogs = std::is_same_v<Terms, math::LogSumExp>;
 
  public:
@@ -141,7 +141,7 @@ template <class T>
 std::unique_ptr<const TermKernels<T>> TermKernels<T>::Make(Reduction reduction) {
   return math::VisitReduction(reduction,
                               []<class Terms>(Terms) -> std::unique_ptr<const TermKernels> {
-                                return std::make_unique<KernelsOf<T, Terms>>();
+                                return std::make_unique<TermKernelsOf<T, Terms>>();
                               });
 }
 
@@ -171,7 +171,8 @@ void AddProducts(Rows<T> terms, int rows, int count, Rows<T> columns, int64_t wi
                  T* errors) {
   const T* strip[kStripRows];
   for (int i = 0; i < kStripRows; ++i) strip[i] = terms[std::min(i, rows - 1)];
-  for (int64_t c = 0; c < width;) {
+  int64_t c = 0;
+  while (c < width) {
     const auto add = [&](auto some) __attribute__((always_inline)) {
       AddSomeProducts<some>(strip, count, Rows<T>{columns[c], columns.stride},
                             totals + c * kStripRows, errors + c * kStripRows);

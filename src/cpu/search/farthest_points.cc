@@ -39,7 +39,7 @@ class FarthestPoints {
   }
 
  private:
-  using Leader = typename PlainSampler<T>::Leader;
+  using Leader = PlainSampler<T>::Leader;
 
   struct Samplers {
     PlainSampler<T> plain;

@@ -55,7 +55,8 @@ class RadiusScanner {
         Measure(row, {nullptr, y_rows_ + waiting_, count});
       } else {
         std::fill_n(x_rows_ + waiting_, kLanes<T>, row);
-        if ((waiting_ += count) >= kMostBundle - kLanes<T>) MeasureWaiting();
+        waiting_ += count;
+        if (waiting_ >= kMostBundle - kLanes<T>) MeasureWaiting();
       }
     }
   }

@@ -18,7 +18,7 @@ struct Parts<math::Complex<T>> {
 };
 
 template <class C>
-using RealPartOf = typename Parts<C>::Real;
+using RealPartOf = Parts<C>::Real;
 
 template <class C>
 inline constexpr bool kIsComplex = !std::is_same_v<C, RealPartOf<C>>;

@@ -17,7 +17,7 @@ struct SlabRoute {
 
 // Where the saved distances are too coarse, the pairs are measured again, for a slab of x's rows at
 // a time. Otherwise all of x is one slab.
-struct Route {
+struct GradientRoute {
   SlabRoute full, last;
 };
 
@@ -29,7 +29,7 @@ Pairs SlabOf(Pairs pairs, int64_t rows) {
 }
 
 template <class T>
-Route ChooseRoute(const DistanceBackwardJob& job) {
+GradientRoute ChooseRoute(const DistanceBackwardJob& job) {
   if (!job.grad_x) return {};
   const Pairs& pairs = job.pairs;
   const bool remeasures = math::Remeasures(pairs) && pairs.y.rows > 0;
@@ -65,7 +65,7 @@ void EnqueueSlab(Queue queue, const SlabRoute& route, const PackedPairs<T>& slab
 
 // Finds the gradient of x, if the job wants it.
 template <class T>
-void EnqueueGradient(const Queue& queue, const DistanceBackwardJob& job, const Route& route,
+void EnqueueGradient(const Queue& queue, const DistanceBackwardJob& job, const GradientRoute& route,
                      PackedPairs<T> slab, const Pointers& data) {
   if (!job.grad_x) return;
   const Pairs& pairs = job.pairs;
@@ -113,8 +113,8 @@ template void EnqueueGradientTiles(Queue, int64_t, const PackedPairs<double>&,
 
 Launches PlanDistanceBackward(const DistanceBackwardJob& job) {
   return InAccumulatorOf(job.pairs, [&]<class T>(T) -> Launches {
-    const Route of_x = ChooseRoute<T>(job);
-    const Route of_y = ChooseRoute<T>(job.Swapped());
+    const GradientRoute of_x = ChooseRoute<T>(job);
+    const GradientRoute of_y = ChooseRoute<T>(job.Swapped());
     return [job, of_x, of_y](Queue queue, const Pointers& data) {
       PackedPairs<T> sets(job.pairs, data);
       sets.EnqueuePacking(queue);

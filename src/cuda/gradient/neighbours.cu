@@ -139,11 +139,11 @@ struct Gather {
 };
 
 // The number of parts in each side's sums.
-struct Route {
+struct GatherRoute {
   int64_t x_parts, y_parts;
 };
 
-Route ChooseRoute(const NeighbourBackwardJob& job) {
+GatherRoute ChooseRoute(const NeighbourBackwardJob& job) {
   const auto parts_of = [&](const Side& side) {
     const int64_t points = side.point_count();
     const int64_t count = ChosenPairs::CountOf(job);
@@ -154,7 +154,7 @@ Route ChooseRoute(const NeighbourBackwardJob& job) {
 }
 
 template <class T>
-void EnqueueGradients(Queue queue, const NeighbourBackwardJob& job, const Route& route,
+void EnqueueGradients(Queue queue, const NeighbourBackwardJob& job, const GatherRoute& route,
                       const Pointers& data) {
   const Pairs& pairs = job.pairs;
   const ChosenPairs chosen(job, data);

@@ -108,11 +108,9 @@ struct SlicedTiles {
     float products[Loop::kOwnXRows][Loop::kOwnYRows];
 #pragma unroll
     for (int n = 0; n < Loop::kOwnXRows * Loop::kOwnYRows; ++n) {
-      const auto slice = [&](int s) {
-        return static_cast<float>(sums[s][n / Loop::kOwnYRows][n % Loop::kOwnYRows]);
-      };
-      products[n / Loop::kOwnYRows][n % Loop::kOwnYRows] =
-          math::MulAdd(math::MulAdd(slice(0), 256.0F, slice(1)), 256.0F, slice(2));
+      const int r = n / Loop::kOwnYRows, c = n % Loop::kOwnYRows;
+      const auto slice = [&](int s) { return static_cast<float>(sums[s][r][c]); };
+      products[r][c] = math::MulAdd(math::MulAdd(slice(0), 256.0F, slice(1)), 256.0F, slice(2));
     }
     uint64_t doubts = 0;
     job_metric.Visit([&]<class Metric>(const Metric& metric) {

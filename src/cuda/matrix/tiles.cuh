@@ -9,8 +9,8 @@ namespace calipers::cuda {
 template <class T, bool kScaled = false>
 struct MatrixTiles {
   using Loop = TileLoop<T>;
-  using Tile = typename Loop::Tile;
-  using Shared = typename Loop::Shared;
+  using Tile = Loop::Tile;
+  using Shared = Loop::Shared;
   static constexpr int kThreads = Loop::kThreads;
   static constexpr int kResidentBlocks = Loop::kResidentBlocks;
 
@@ -46,7 +46,7 @@ struct MatrixTiles {
     Tile& tile = shared.tile;
     loop.template Run<kScaled>(
         sets.metric, sets.X(batch).From(i), y, shared,
-        [&](int64_t /*j*/, const typename Loop::Sums& sums) { tile.Put(sums); }, scales.Of(batch));
+        [&](int64_t /*j*/, const Loop::Sums& sums) { tile.Put(sums); }, scales.Of(batch));
     __syncthreads();
     if (Thread() % kTile < y_rows) Finish(batch, i, j, x_rows, tile);
     __syncthreads();

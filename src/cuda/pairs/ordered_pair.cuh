@@ -12,7 +12,36 @@ struct OrderedPair {
   // Threads walk rows that lie far apart, so each asks for a whole cache line before it waits.
   static constexpr int kPacksAtOnce = 8;
 
-  [[gnu::noinline]] __device__ T Sum(const JobMetric<T>& job_metric) const {
+  // This takes the pair by value, so that its loops keep it in registers.
+  [[gnu::noinline]] __device__ static T SumLong(OrderedPair pair, const JobMetric<T>& job_metric) {
+    return pair.SumAny(job_metric);
+  }
+
+  // The rows have at most kMostShallowDepth columns, which zeros make up to that.
+  __device__ __forceinline__ T SumShallow(const JobMetric<T>& job_metric) const {
+    T a[kMostShallowDepth] = {}, b[kMostShallowDepth] = {};
+    y.stored.Visit([&]<class Stored>(Stored of_y) {
+      const Stored of_x = {static_cast<decltype(of_y.data)>(x.stored.data)};
+#pragma unroll
+      for (int k = 0; k < kMostShallowDepth; ++k) {
+        if (k >= depth) break;
+        a[k] = x.Packed(of_x.Load(k * x.stored.column_stride), 0);
+        b[k] = y.Packed(of_y.Load(k * y.stored.column_stride), 0);
+      }
+    });
+    T sum = 0;
+    job_metric.VisitTerms([&](const auto& metric) {
+#pragma unroll
+      for (int k = 0; k < kMostShallowDepth; ++k) sum = metric.Step(sum, a[k], b[k]);
+    });
+    return sum;
+  }
+
+  Points<T> x, y;
+  int64_t depth, run_depth;
+
+ private:
+  __device__ __forceinline__ T SumAny(const JobMetric<T>& job_metric) const {
     T sum = 0;
     job_metric.VisitTerms([&]<class Metric>(const Metric& metric) {
       if constexpr (Metric::kTraits.sums_squares || Metric::kTraits.sums_products) {
@@ -27,10 +56,6 @@ struct OrderedPair {
     return sum;
   }
 
-  Points<T> x, y;
-  int64_t depth, run_depth;
-
- private:
   template <class AddRun>
   __device__ __forceinline__ T SumRuns(const AddRun& add_run) const {
     T sum = 0;
@@ -100,8 +125,9 @@ struct OrderedPair {
 template <class T>
 struct OrderedBatch {
   __device__ T Distance(int64_t i, int64_t j) const {
-    const T sum =
-        OrderedPair<T>{x.From(i), y.From(j), sets.pairs.depth, sets.run_depth()}.Sum(sets.metric);
+    const OrderedPair<T> pair = {x.From(i), y.From(j), sets.pairs.depth, sets.run_depth()};
+    const T sum = pair.depth <= kMostShallowDepth ? pair.SumShallow(sets.metric)
+                                                  : OrderedPair<T>::SumLong(pair, sets.metric);
     return sets.metric.Finish(sum, [&] { return sets.Pair(batch, i, j); });
   }
 

@@ -96,7 +96,7 @@ struct PassRoute {
   std::optional<SlabsRoute> slabs;
 };
 
-struct Route {
+struct ReductionRoute {
   PassRoute of_result, of_x, of_y;
 };
 
@@ -145,7 +145,7 @@ void EnqueuePass(Queue queue, const PassRoute& route, Pass<T> pass, const Output
 }
 
 template <class T>
-void EnqueueReduction(Queue queue, const ReductionJob& job, const Route& route,
+void EnqueueReduction(Queue queue, const ReductionJob& job, const ReductionRoute& route,
                       const Pointers& data) {
   const Pairs& pairs = job.pairs;
   const auto matrices = [&](const std::optional<MatrixLayout>& layout) {
@@ -205,9 +205,9 @@ Launches PlanReduction(const ReductionJob& given) {
   ReductionJob job = given;
   job.pairs = given.pairs.InEachBatch();
   return InAccumulatorOf(job.pairs, [&]<class T>(T) -> Launches {
-    const Route route = {ChoosePassRoute<T>(job, job.pairs, false),
-                         ChoosePassRoute<T>(job, job.pairs, true),
-                         ChoosePassRoute<T>(job, job.pairs.Swapped(), true)};
+    const ReductionRoute route = {ChoosePassRoute<T>(job, job.pairs, false),
+                                  ChoosePassRoute<T>(job, job.pairs, true),
+                                  ChoosePassRoute<T>(job, job.pairs.Swapped(), true)};
     return [job, route](Queue queue, const Pointers& data) {
       EnqueueReduction<T>(queue, job, route, data);
     };

@@ -68,8 +68,7 @@ struct MakeTerms : Slab<T> {
   }
 
   template <class Terms>
-  __device__ __forceinline__ void Run(const typename Slab<T>::Share& share,
-                                      const Team& team) const {
+  __device__ __forceinline__ void Run(const Slab<T>::Share& share, const Team& team) const {
     constexpr bool kInLogs = std::is_same_v<Terms, math::LogSumExp>;
     const Pairs& pairs = pass.sets.pairs;
     const bool squares = pairs.traits.norm_degree == 2;

@@ -49,7 +49,7 @@ struct Search {
   };
 
   struct Shared {
-    typename Loop::Shared loop;
+    Loop::Shared loop;
     T cutoffs[kTile];
     Origin origin;  // Only ranking needs it, so it is not worth registers.
   };
@@ -85,7 +85,7 @@ struct Search {
     const int x_rows = UpTo(kTile, x.rows);
     if (Thread() < kTile) shared.cutoffs[Thread()] = std::numeric_limits<T>::infinity();
 
-    loop.Run(sets.metric, x, y, shared.loop, [&](int64_t j, const typename Loop::Sums& sums) {
+    loop.Run(sets.metric, x, y, shared.loop, [&](int64_t j, const Loop::Sums& sums) {
       unsigned hits = 0;
       VisitScreen(sets, [&](const auto& is_beyond) {
 #pragma unroll

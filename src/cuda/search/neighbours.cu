@@ -12,7 +12,7 @@ namespace {
 
 // A block measures the best leaders of one query. The farthest of them sets its reach.
 template <class T>
-struct FindReach {
+struct ReachToLeaders {
   static constexpr int kThreads = kSelectingThreads;
   static constexpr int kResidentBlocks = 4;
 
@@ -63,8 +63,8 @@ struct RankMarked {
   static constexpr int kResidentBlocks = 4;
 
   struct Shared {
-    typename MarkedPairs<T>::Shared marked;
-    typename Selection<T>::Shared selection;
+    MarkedPairs<T>::Shared marked;
+    Selection<T>::Shared selection;
   };
 
   __device__ void operator()(int64_t slot, Shared& shared) const {
@@ -117,7 +117,8 @@ void EnqueueScreenedSearch(Queue queue, const NeighbourJob& job, const PackedPai
       const Leaders leaders = slab.EnqueueLeaders(first_pass, leader_count);
       auto* const room =
           first_pass.Take<Entry<float>>(slots * Selection<float>::RoomFor(leader_count));
-      Launch(own, slots, FindReach<T>{sets, codes.x, queries, leaders, leader_count, room, reaches},
+      Launch(own, slots,
+             ReachToLeaders<T>{sets, codes.x, queries, leaders, leader_count, room, reaches},
              threads);
     }
     const Marks marks = slab.EnqueueMarks(own, reaches);
@@ -126,12 +127,12 @@ void EnqueueScreenedSearch(Queue queue, const NeighbourJob& job, const PackedPai
   });
 }
 
-struct Route {
+struct SearchRoute {
   bool screened = false;
   DirectRoute direct;  // After a screen, it takes the queries that were refused.
 };
 
-Route ChooseRoute(const NeighbourJob& job) {
+SearchRoute ChooseRoute(const NeighbourJob& job) {
   if (!job.of_x) return {};
   const Pairs& pairs = job.pairs;
   // With too few hands, a query has no cutoff.
@@ -142,7 +143,7 @@ Route ChooseRoute(const NeighbourJob& job) {
 
 // Finds the neighbours of x, if the job wants them.
 template <class T>
-void EnqueueSearch(Queue queue, const NeighbourJob& job, const Route& route,
+void EnqueueSearch(Queue queue, const NeighbourJob& job, const SearchRoute& route,
                    const PackedPairs<T>& sets, const Pointers& data) {
   if (!job.of_x) return;
   const Pairs& pairs = job.pairs;
@@ -159,8 +160,8 @@ void EnqueueSearch(Queue queue, const NeighbourJob& job, const Route& route,
 }  // namespace
 
 Launches PlanNeighbours(const NeighbourJob& job) {
-  const Route of_x = ChooseRoute(job);
-  const Route of_y = ChooseRoute(job.Swapped());
+  const SearchRoute of_x = ChooseRoute(job);
+  const SearchRoute of_y = ChooseRoute(job.Swapped());
   return [job, of_x, of_y](Queue queue, const Pointers& data) {
     InAccumulatorOf(job.pairs, [&]<class T>(T) {
       PackedPairs<T> sets(job.pairs, data);

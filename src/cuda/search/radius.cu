@@ -38,7 +38,7 @@ struct Ball {
 };
 
 template <class T>
-struct FindReach {
+struct ReachToRadius {
   __device__ void operator()(int64_t slot, const Team& /*alone*/) const {
     const Query query = queries.At(slot);
     const RowFacts& facts = *x.FactsAt(sets.pairs.x.OwnBatchOf(query.batch), query.i);
@@ -56,7 +56,7 @@ struct FindReach {
 template <class T>
 struct MarkTiles {
   using Loop = TileLoop<T>;
-  using Shared = typename Loop::Shared;
+  using Shared = Loop::Shared;
   static constexpr int kThreads = Loop::kThreads;
   static constexpr int kResidentBlocks = Loop::kResidentBlocks;
   static_assert(Loop::kGridY == Marks::kBits && Loop::kOwnYRows == Marks::kPerWord);
@@ -71,7 +71,7 @@ struct MarkTiles {
     const T cutoff = CutoffAround(sets.metric, ball.Farthest());
     uint16_t* const own_marks =
         marks.Of(tile * queries.slots_per_tile) + part * rows_per_part / Marks::kBits;
-    loop.Run(sets.metric, x, y, shared, [&](int64_t j, const typename Loop::Sums& sums) {
+    loop.Run(sets.metric, x, y, shared, [&](int64_t j, const Loop::Sums& sums) {
       unsigned within = 0;
       VisitScreen(sets, [&](const auto& is_beyond) {
 #pragma unroll
@@ -104,7 +104,7 @@ struct MarkTiles {
 };
 
 template <class T>
-struct Lists {
+struct RadiusLists {
   int64_t* offsets;
   MatrixLayout layout;
   int64_t capacity;
@@ -120,8 +120,8 @@ struct ListMarked {
   static constexpr int kResidentBlocks = 4;
 
   struct Shared {
-    typename MarkedPairs<T>::Shared marked;
-    typename Selection<T>::Shared selection;
+    MarkedPairs<T>::Shared marked;
+    Selection<T>::Shared selection;
     uint64_t scratch[kThreads / kWarpSize];
   };
 
@@ -175,7 +175,7 @@ struct ListMarked {
   QuerySlab queries;
   Marks marks;
   Ball<T> ball;
-  Lists<T> lists;
+  RadiusLists<T> lists;
   bool counts;  // Otherwise it fills.
 };
 
@@ -219,7 +219,7 @@ class RadiusSearch {
  private:
   Marks MarkByCodes(Queue& queue, const QuerySlab& queries, const CodedPairs& codes) const {
     Reach* const reaches = queue.Take<Reach>(queries.slots());
-    LaunchEach(queue, queries.slots(), FindReach<T>{sets_, codes.x, queries, ball_, reaches});
+    LaunchEach(queue, queries.slots(), ReachToRadius<T>{sets_, codes.x, queries, ball_, reaches});
     return ScreenedSlab{sets_.pairs, scope_, codes, queries}.EnqueueMarks(queue, reaches);
   }
 
@@ -237,7 +237,7 @@ class RadiusSearch {
   PackedPairs<T> sets_;
   SearchScope scope_;
   Ball<T> ball_;
-  Lists<T> lists_;
+  RadiusLists<T> lists_;
   std::optional<CodedPairs> codes_;
 };
 

@@ -29,7 +29,7 @@ class LoneList {
   bool full() const { return false; }
 
   // Distances are not negative, so their own bits keep their order.
-  HWY_INLINE bool Take(int count, const T* distances, const typename Tree<T>::Row* rows) {
+  HWY_INLINE bool Take(int count, const T* distances, const Tree<T>::Row* rows) {
     const Tag<K> d;
     if (k_ == 1) {
       KeepNearest(count, distances, rows);
@@ -67,7 +67,7 @@ class LoneList {
  private:
   bool fits_vector() const { return k_ <= kLanes<K>; }
 
-  HWY_INLINE void KeepNearest(int count, const T* distances, const typename Tree<T>::Row* rows) {
+  HWY_INLINE void KeepNearest(int count, const T* distances, const Tree<T>::Row* rows) {
     const Tag<K> d;
     const Vec<K> last = hn::Set(d, kLastKey<T>);
     Vec<K> orders = count_ == 0 ? last : hn::Set(d, *hits_.orders);
@@ -86,7 +86,7 @@ class LoneList {
   }
 
   // The lanes past the k-th hold anything, as points only ever move toward them.
-  HWY_INLINE void Insert(int count, const T* distances, const typename Tree<T>::Row* rows) {
+  HWY_INLINE void Insert(int count, const T* distances, const Tree<T>::Row* rows) {
     const Tag<K> d;
     Vec<K> orders = hn::Load(d, hits_.orders), indices = hn::Load(d, hits_.indices);
     for (int n = 0; n < count; ++n) {

@@ -10,7 +10,7 @@ template <class T>
 class LoneWalker : public Walker<T> {
   using Base = Walker<T>;
   using Base::candidates_, Base::distances_, Base::kernels_, Base::packet_, Base::tree_;
-  using Row = typename Base::Row;
+  using Row = Base::Row;
 
  public:
   static constexpr int kQueries = 1;

@@ -13,7 +13,7 @@ template <class T>
 class PacketLists {
  public:
   // Distances are not negative, so their bits order as these integers do.
-  using Row = typename Tree<T>::Row;
+  using Row = Tree<T>::Row;
 
   static constexpr Row kNoRow = std::numeric_limits<Row>::max();
 

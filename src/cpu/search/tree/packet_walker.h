@@ -11,7 +11,7 @@ class PacketWalker : public Walker<T> {
   using Base = Walker<T>;
   using Base::candidates_, Base::distances_, Base::kernels_, Base::packet_, Base::tree_;
   using Lanes = hn::Mask<Tag<T>>;
-  using Row = typename Base::Row;
+  using Row = Base::Row;
 
  public:
   static constexpr int kQueries = kLanes<T>;

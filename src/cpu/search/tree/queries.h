@@ -50,11 +50,11 @@ void WalkQueries(Driver& driver, const NeighbourJob& job, const TreeWalk& walk,
     Searcher searcher;
     int64_t batch = -1;
   };
-  constexpr int kQueries = decltype(Searcher::walker)::kQueries;
+  constexpr int kOwnQueries = decltype(Searcher::walker)::kQueries;
   const Pairs& pairs = job.pairs;
   const auto walks =
-      static_cast<int64_t>(std::max(kWorkPerBlock / walk.work_of_query / kQueries, 1.0));
-  const Pieces pieces = {pairs.x.rows, walks * kQueries};
+      static_cast<int64_t>(std::max(kWorkPerBlock / walk.work_of_query / kOwnQueries, 1.0));
+  const Pieces pieces = {pairs.x.rows, walks * kOwnQueries};
   const auto run = [&](Worker& worker, int64_t task) {
     Searcher& searcher = worker.searcher;
     const auto [batch, begin, count] = pieces[task];
@@ -67,8 +67,8 @@ void WalkQueries(Driver& driver, const NeighbourJob& job, const TreeWalk& walk,
     const auto& root = tree.root();
     const int64_t end = begin + count,
                   finite_end = std::clamp<int64_t>(root.finite.end, begin, end);
-    for (int64_t first = begin; first < finite_end; first += kQueries) {
-      searcher.Search(first, static_cast<int>(std::min<int64_t>(finite_end - first, kQueries)));
+    for (int64_t first = begin; first < finite_end; first += kOwnQueries) {
+      searcher.Search(first, static_cast<int>(std::min<int64_t>(finite_end - first, kOwnQueries)));
     }
     for (int64_t position = finite_end; position < end; ++position) {
       const bool padding = position >= root.count;

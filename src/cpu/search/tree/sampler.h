@@ -50,7 +50,7 @@ class TreeSampler {
   }
 
  private:
-  using Row = typename Tree<T>::Row;
+  using Row = Tree<T>::Row;
 
   // A point's gap is its distance to the nearest pick, or -1 once it is picked itself.
   struct Leader {

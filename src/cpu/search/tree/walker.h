@@ -14,7 +14,7 @@ namespace calipers::cpu::CALIPERS_ISA {
 template <class T>
 class Walker {
  public:
-  using Row = typename Tree<T>::Row;
+  using Row = Tree<T>::Row;
 
   // No list has more than job.k neighbours.
   Walker(const NeighbourJob& job, const MetricKernels<T>& kernels, Arena& arena)

@@ -48,7 +48,7 @@ class WithinInTree {
     return log_.AddToLanes(count, hit_at);
   }
 
-  HWY_INLINE bool Take(int count, const T* distances, const typename Tree<T>::Row* rows) {
+  HWY_INLINE bool Take(int count, const T* distances, const Tree<T>::Row* rows) {
     const Key<T> before = *log_.bounds();
     for (int n = 0; n < count; ++n) log_.Add(0, KeyOf(distances[n]) | hwy::SignMask<T>(), rows[n]);
     return *log_.bounds() != before;
