@@ -117,7 +117,7 @@ struct RadiusLists {
 template <class T>
 struct ListMarked {
   static constexpr int kThreads = kSelectingThreads;
-  static constexpr int kResidentBlocks = 4;
+  static constexpr int kResidentBlocks = 3;
 
   struct Shared {
     MarkedPairs<T>::Shared marked;
