@@ -3,6 +3,8 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <optional>
+
 #include "calipers/calipers.hpp"
 #include "exit.h"
 #include "operators.h"
@@ -46,6 +48,29 @@ int CheckSignals() {
   return PyErr_CheckSignals();
 }
 
+// The GIL guards this. It is never destroyed, as Python has ended by then.
+nb::object& ProgressListener() {
+  static auto* const listener = new nb::object;
+  return *listener;
+}
+
+// Being noexcept, this parks a daemon thread that Python ends while it waits for the GIL.
+int ReportProgress(const char* name, double share) noexcept {
+  if (!nb::is_alive()) return 0;
+  const nb::gil_scoped_acquire acquired;
+  const nb::object listener = ProgressListener();
+  if (!listener.is_valid()) return 0;
+  // The last report of an interrupted run finds its exception set, which must outlast the call.
+  std::optional<nb::error_scope> pending;
+  if (PyErr_Occurred()) pending.emplace();
+  return nb::steal(PyObject_CallFunction(listener.ptr(), "sd", name, share)).is_valid() ? 0 : 1;
+}
+
+void SetProgressListener(nb::handle listener) {
+  ProgressListener() = listener.is_none() ? nb::object() : nb::borrow(listener);
+  calipers_set_progress_report(listener.is_none() ? nullptr : ReportProgress);
+}
+
 nb::list SupportedInstructionSets() {
   nb::list names;
   for (int i = 0; const char* name = calipers_supported_instruction_set(i); ++i) names.append(name);
@@ -67,6 +92,7 @@ NB_MODULE(_native, module) {
   module.def("instruction_set", calipers_instruction_set);
   module.def("set_instruction_set",
              [](const char* name) { Check(calipers_set_instruction_set(name)); });
+  module.def("set_progress_listener", SetProgressListener, nb::arg("listener").none());
   DefineDistances(module);
   DefineSearches(module);
   DefineReductions(module);

@@ -123,6 +123,12 @@ CALIPERS_API const char* calipers_instruction_set(void);
  * unfinished, once it returns non-zero. A run that overwrites its input always finishes. */
 CALIPERS_API void calipers_set_interrupt_check(int (*check)(void));
 
+/* Installs a process-wide report of progress, or removes it with NULL. A long calipers_run calls it
+ * when it would call the interrupt check, with the operator's name and an estimate of the share
+ * that is done, which never falls and stays under 1. A run that has reported ends with one report
+ * of exactly 1, also if it fails. A non-zero result interrupts the run. */
+CALIPERS_API void calipers_set_progress_report(int (*report)(const char* name, double share));
+
 CALIPERS_API const char* calipers_version(void);
 
 /* Non-zero if CALIPERS_LOG was set, and not to 0, when the library was loaded. Each calipers_run

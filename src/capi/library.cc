@@ -53,3 +53,5 @@ calipers_status calipers_force_route(const char* ways) {
 }
 
 void calipers_set_interrupt_check(int (*check)()) { interrupt_check = check; }
+
+void calipers_set_progress_report(int (*report)(const char*, double)) { progress_report = report; }

@@ -16,7 +16,7 @@ const bool kLogging = [] {
 void RunAndLog(const calipers_plan& plan, void* workspace, size_t bytes, void* stream) {
   Tally tally{};
   const auto start = std::chrono::steady_clock::now();
-  plan.plan.Run(workspace, bytes, stream, &tally);
+  plan.plan.Run(plan.name, workspace, bytes, stream, &tally);
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
   std::ostringstream call;
   call << plan.plan;

@@ -15,7 +15,7 @@ calipers_status calipers_run(const calipers_plan* plan, void* workspace, size_t 
   return Guard(plan ? plan->name : "run", [&] {
     const calipers_plan& given = Dereference(plan, "plan");
     if (calipers::capi::kLogging) return calipers::capi::RunAndLog(given, workspace, bytes, stream);
-    given.plan.Run(workspace, bytes, stream);
+    given.plan.Run(given.name, workspace, bytes, stream);
   });
 }
 

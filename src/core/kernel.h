@@ -19,6 +19,9 @@ class Kernel {
 
   virtual int64_t WorkspaceSize() const = 0;
 
+  // The work of the stages that a run is expected to go through, for its progress reports.
+  virtual double Work() const { return 0; }
+
   // `workspace` is aligned to kWorkspaceAlignment, and the thread has a Reporter.
   virtual void Run(const Pointers& data, std::byte* workspace, void* stream) const = 0;
 };

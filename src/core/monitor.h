@@ -1,5 +1,6 @@
-// Watches a run: counts the ways that its pairs take, and lets the host stop it, as Python does on
-// Ctrl-C. Both go through a pointer of the running thread, so any loop can report, however deep.
+// Watches a run: counts the ways that its pairs take, tells the host how far it is, and lets the
+// host stop it, as Python does on Ctrl-C. All go through a pointer of the running thread, so any
+// loop can report, however deep.
 #pragma once
 
 #include <algorithm>
@@ -13,15 +14,30 @@
 namespace calipers {
 
 inline std::atomic<int (*)()> interrupt_check = nullptr;
+inline std::atomic<int (*)(const char* name, double share)> progress_report = nullptr;
 
 // The pairs that all finished runs of the process sent one way.
 int64_t TotalOf(Way way);
 
+class Stage;
+
 // There is one for each run. It is made on the calling thread, and shared by all workers.
 class Monitor {
  public:
-  // If `tally` is not null, the run's counts are added to it.
-  explicit Monitor(Tally* tally) : tally_(tally) {}
+  // `work` is that of all the stages that are expected. If `tally` is not null, the run's counts
+  // are added to it.
+  Monitor(const char* name, double work, Tally* tally) : name_(name), work_(work), tally_(tally) {}
+  Monitor(const Monitor&) = delete;
+  ~Monitor() {
+    if (reported_) ReportEnd();
+  }
+
+  // The run has done its work. The host may still interrupt it, from its last report.
+  void Finish() {
+    if (!reported_) return;
+    ReportEnd();
+    FailIfInterrupted();
+  }
 
   bool OnCallingThread() const { return std::this_thread::get_id() == caller_; }
 
@@ -32,8 +48,17 @@ class Monitor {
   void Add(const Tally& counts);
 
  private:
+  friend class Stage;
   using Clock = std::chrono::steady_clock;
 
+  double ShareDone() const;
+  void ReportEnd();
+
+  const char* name_;
+  double work_;
+  double finished_work_ = 0;
+  const Stage* stage_ = nullptr;
+  bool reported_ = false;
   Tally* tally_;
   std::thread::id caller_ = std::this_thread::get_id();
   Clock::time_point next_poll_;
@@ -78,6 +103,35 @@ class Reporter {
   int64_t work_until_poll_ = kWorkPerPoll;
   bool counted_ = false;
   Tally counts_{};
+};
+
+// While it lives, the run is in a part that takes `work`, in `tasks` equal tasks. Of those that
+// have `started`, the latest `running` are taken to be unfinished. The count is read only for a
+// report, so a stage costs its workers nothing. The calling thread makes it.
+class Stage {
+ public:
+  Stage(double work, int64_t tasks, const std::atomic<int64_t>& started, int64_t running)
+      : monitor_(Reporter::OfThisThread().monitor()),
+        work_(work),
+        tasks_(tasks),
+        started_(started),
+        running_(running) {
+    monitor_.stage_ = this;
+  }
+  Stage(const Stage&) = delete;
+  ~Stage() {
+    monitor_.stage_ = nullptr;
+    monitor_.finished_work_ += work_;
+  }
+
+  double WorkDone() const;
+
+ private:
+  Monitor& monitor_;
+  double work_;
+  int64_t tasks_;
+  const std::atomic<int64_t>& started_;
+  int64_t running_;
 };
 
 inline void Count(Way way, int64_t pairs) { Reporter::OfThisThread().Count(way, pairs); }

@@ -53,6 +53,7 @@ void Plan::AddKernel(const char* backend, std::unique_ptr<Kernel> kernel) {
   backend_ = backend;
   const auto bytes = static_cast<size_t>(kernel->WorkspaceSize());
   if (bytes > 0) workspace_size_ = std::max(workspace_size_, bytes + kWorkspaceAlignment - 1);
+  work_ += kernel->Work();
   kernels_.at(kernels_[0] ? 1 : 0) = std::move(kernel);
 }
 
@@ -65,18 +66,19 @@ void Plan::Bind(std::span<void* const> data) {
   }
 }
 
-void Plan::Run(void* workspace, size_t bytes, void* stream, Tally* tally) const {
+void Plan::Run(const char* name, void* workspace, size_t bytes, void* stream, Tally* tally) const {
   Require(bytes >= workspace_size_, Status::kWorkspaceTooSmall, "the workspace has ", bytes,
           " bytes, but needs ", workspace_size_);
   Require(workspace != nullptr || workspace_size_ == 0, Status::kNullPointer, "workspace is null");
   if (!kernels_[0]) return;
   if (workspace_size_ > 0) CheckWorkspace(workspace);
   void* const aligned = std::align(kWorkspaceAlignment, 0, workspace, bytes);
-  Monitor monitor(tally);
+  Monitor monitor(name, work_, tally);
   const Reporter reporter(monitor);
   for (const auto& kernel : kernels_) {
     if (kernel) kernel->Run(data_, static_cast<std::byte*>(aligned), stream);
   }
+  monitor.Finish();
 }
 
 std::ostream& operator<<(std::ostream& stream, const Plan& plan) {

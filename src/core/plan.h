@@ -30,8 +30,9 @@ class Plan {
 
   size_t WorkspaceSize() const { return workspace_size_; }
   void Bind(std::span<void* const> data);
-  // If `tally` is not null, it gets the ways that the pairs took.
-  void Run(void* workspace, size_t bytes, void* stream, Tally* tally = nullptr) const;
+  // `name` is for progress reports. If `tally` is not null, it gets the ways that the pairs took.
+  void Run(const char* name, void* workspace, size_t bytes, void* stream,
+           Tally* tally = nullptr) const;
 
   // Prints its tensors and back end.
   friend std::ostream& operator<<(std::ostream& stream, const Plan& plan);
@@ -56,6 +57,7 @@ class Plan {
   const char* backend_ = "nothing to do";
   std::array<std::unique_ptr<Kernel>, 2> kernels_;
   size_t workspace_size_ = 0;
+  double work_ = 0;
 };
 
 }  // namespace calipers

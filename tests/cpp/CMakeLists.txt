@@ -9,7 +9,7 @@ endif()
 
 add_executable(calipers_tests c_api_test.cc cpu_routes_test.cc cpu_tree_test.cc
                               distance_backward_test.cc distance_test.cc elementwise_test.cc
-                              interrupts_test.cc metrics_test.cc neighbours_test.cc
+                              interrupts_test.cc metrics_test.cc neighbours_test.cc progress_test.cc
                               reductions_test.cc screens_test.cc search_api_test.cc tiny_batches_test.cc
                               zero_gradient_test.cc)
 add_executable(calipers_stress stress_test.cc)

@@ -62,6 +62,7 @@ class ElementwiseKernel final : public Kernel {
   }
 
   int64_t WorkspaceSize() const override { return 0; }
+  double Work() const override { return static_cast<double>(tiles_); }
 
   void Run(const Pointers& pointers, std::byte* /*workspace*/, void* /*stream*/) const override {
     Place origin = {{}, 1, 1};
@@ -170,8 +171,10 @@ class ElementwiseKernel final : public Kernel {
     // An input that is half overwritten could not be had back, so such a run is never interrupted.
     const bool in_place = std::ranges::count(origin.data, origin.data[job_.input_count]) > 1;
     const bool lasts = !in_place && tiles_ * tile_rows_ * tile_columns_ > kLastingElements;
+    const int64_t share = CeilDiv(tiles_, workers_);
+    std::atomic<int64_t> done = 0;  // The first worker's tiles stand for those of all.
+    const Stage stage(Work(), share, done, 0);
     RunWorkers(context_, workers_, lasts, [&](int64_t worker) {
-      const int64_t share = CeilDiv(tiles_, workers_);
       const int rank = job_.shape.rank();
       std::array<int64_t, kMaxRank> index;
       int64_t rest = worker * share;
@@ -187,6 +190,7 @@ class ElementwiseKernel final : public Kernel {
           place.data[i] += offset * SizeOf(job_.operands[i].dtype);
         }
         body(place);
+        if (lasts && worker == 0) done.store(share - left + 1, std::memory_order_relaxed);
         if (lasts) Worked(kWorkOfStridedElement * place.rows * place.columns);
         for (int d = 0; d < rank; ++d) {
           index[d] = index[d] + TileSize(d) < job_.shape[d] ? index[d] + TileSize(d) : 0;

@@ -40,6 +40,14 @@ class Driver {
   Pointers& data() { return data_; }
   int64_t peak_bytes() const { return std::max(peak_bytes_, arena_.used()); }
 
+  // The work of a whole run, for its progress reports. Run adds to it.
+  double expected_work() const { return expected_work_; }
+  void Expect(double work) {
+    if (!in_fall_back_) expected_work_ += work;
+  }
+  // What follows needs its memory, but runs only if the data does not suit what came before.
+  void FallBack() { in_fall_back_ = true; }
+
   // All workers share what is taken from here, until the run ends.
   Arena& arena() { return arena_; }
 
@@ -63,12 +71,14 @@ class Driver {
     std::byte* const scratches = rest.Take<std::byte>(CheckedProduct(workers, scratch));
     peak_bytes_ = std::max(peak_bytes_, rest.used());
     const int64_t tasks = load.tasks * load.rounds;
+    if (tasks > 0) Expect(load.work);
     if (only_counts_ || tasks == 0) return;
 
     // Tiny tasks are taken several at a time, so that they do not queue up on the counter.
     const double fitting = kWorkPerBlock / (load.work + 1) * static_cast<double>(tasks);
     const int64_t grain = load.rounds > 1 ? 1 : std::clamp<double>(fitting, 1, kWorkPerBlock);
     std::atomic<int64_t> next = 0;
+    const Stage stage(load.work, tasks, next, workers * grain);
     RunWorkers(context_, workers, load.work > kLastingWork, [&](int64_t index) {
       Arena own(scratches + index * scratch);
       auto worker = make(own);
@@ -92,7 +102,9 @@ class Driver {
   Pointers data_{};
   Arena arena_;
   int64_t peak_bytes_ = 0;
+  double expected_work_ = 0;
   bool only_counts_ = false;
+  bool in_fall_back_ = false;
 };
 
 template <class Operator>
@@ -104,9 +116,11 @@ class DrivenKernel final : public Kernel {
     Driver counter(context_);
     operator_.Run(counter);
     workspace_size_ = counter.peak_bytes();
+    work_ = counter.expected_work();
   }
 
   int64_t WorkspaceSize() const override { return workspace_size_; }
+  double Work() const override { return work_; }
 
   void Run(const Pointers& data, std::byte* workspace, void* /*stream*/) const override {
     Driver driver(context_, data, workspace);
@@ -117,6 +131,7 @@ class DrivenKernel final : public Kernel {
   Context context_;
   Operator operator_;
   int64_t workspace_size_;
+  double work_;
 };
 
 // Makes the kernel of an Operator<T>, for the type T that the job's distances are summed in.

@@ -99,7 +99,10 @@ class FarthestPoints {
             leaders[part] = sampler.Meet(points, pick, rows, gaps);
           });
     };
-    if (driver.only_counts()) return meet({}, 0, 0);
+    if (driver.only_counts()) {
+      driver.Expect(WorkOfPick() * static_cast<double>(job_.pairs.batches() * job_.k - 1));
+      return meet({}, 0, 0);
+    }
     for (int64_t batch = 0; batch < job_.pairs.batches(); ++batch) {
       Sample(driver.data(), batch, gaps, [&](const Matrix& points, int64_t length, int64_t pick) {
         meet(points, length, pick);

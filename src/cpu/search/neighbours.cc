@@ -23,7 +23,10 @@ class Search {
 
   void Run(Driver& driver) const {
     driver.Once([&] { CheckSearch(driver.data(), given_); });
-    if (tries_query_lanes_ && RunInQueryLanes(driver)) return;
+    if (tries_query_lanes_) {
+      if (RunInQueryLanes(driver)) return;
+      driver.FallBack();
+    }
     if (route_.tree) return SearchNearestInTree(driver, job_, *route_.tree, *kernels_);
     if (copy_) copy_->Run(driver);
     if (route_.swaps) driver.Count(Way::kSwapped, job_.pairs.count());
