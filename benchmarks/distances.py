@@ -39,7 +39,7 @@ class Workload:
     cloud: str = ""  # One of clouds.KINDS, in place of normal rows.
     apart: float = 0  # How far y is moved along each axis.
     layout: str = ""  # Or "column-major", or "sliced".
-    metric: str = "minkowski"
+    metric: calipers.Metric = "minkowski"
     device: str = "cpu"
 
     @property

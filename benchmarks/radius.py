@@ -94,7 +94,7 @@ class Radius:
             return float(np.abs(found - expected).sum() / expected.sum())
 
         def ours() -> Callable[[], Any]:
-            lists: calipers.NeighbourLists = calipers.radius(x, y, r, work.p, metric=work.metric)
+            lists = calipers.radius(x, y, r, work.p, metric=work.metric)
             return lambda: lists.offsets.diff()
 
         def contender(search: Search) -> Contender:

@@ -26,7 +26,7 @@ LOGSUMEXP = "logsumexp"
 Reduce = Callable[[str, Tensor, Tensor, Tensor, float], Tensor]
 
 
-def with_calipers(kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float) -> Any:
+def with_calipers(kind: Any, x: Tensor, y: Tensor, values: Tensor, scale: float) -> Any:
     if kind == LOGSUMEXP:
         return calipers.logsumexp(x, y, values[:, 0], scale=scale)[:, None]
     return calipers.kernel_matmul(x, y, values, kernel=kind, lengthscale=scale)

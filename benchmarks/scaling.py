@@ -22,7 +22,7 @@ from .distances import Workload
 from .tables import format_seconds
 
 # Each takes x and y, and gives a call that returns all the tensors that it made for its caller.
-Job = Callable[[Tensor, Tensor], Callable[[], Sequence[Tensor]]]
+Job = Callable[[Tensor, Tensor], Callable[[], Sequence[Tensor | None]]]
 
 
 def backward(x: Tensor, y: Tensor) -> Callable[[], Sequence[Tensor]]:
@@ -48,7 +48,7 @@ def resident_bytes(field: str) -> int:
     return int(found[0]) * 1024
 
 
-def measure(call: Callable[[], Sequence[Tensor]]) -> tuple[float, int]:
+def measure(call: Callable[[], Sequence[Tensor | None]]) -> tuple[float, int]:
     """Seconds, and the growth of the peak resident memory less the results."""
     ctypes.CDLL(None).malloc_trim(0)  # Or freed memory would be used again unseen.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
@@ -56,7 +56,8 @@ def measure(call: Callable[[], Sequence[Tensor]]) -> tuple[float, int]:
     start = time.perf_counter()
     results = call()
     seconds = time.perf_counter() - start
-    return seconds, resident_bytes("VmHWM") - before - sum(result.nbytes for result in results)
+    kept = sum(result.nbytes for result in results if result is not None)
+    return seconds, resident_bytes("VmHWM") - before - kept
 
 
 def print_shapes() -> None:

@@ -58,9 +58,10 @@ def draw(rng: random.Random, all_threads: int) -> Draw:
     )[0]
     if kind == "knn" or (interface == "NumPy" and dtype.itemsize == 2):
         dtype = torch.float32
-    metric = "minkowski"
+    metric: calipers.Metric = "minkowski"
     if p == 2 and kind in ("cdist", "self") and interface != "C":
-        metric = rng.choices([metric, "sqeuclidean", "cosine"], [4, 1, 1])[0]
+        metrics: list[calipers.Metric] = [metric, "sqeuclidean", "cosine"]
+        metric = rng.choices(metrics, [4, 1, 1])[0]
     batched = kind in ("cdist", "self") and interface != "NumPy" and rng.random() < 0.25
     while True:
         batch = (size(10000),) if batched else ()

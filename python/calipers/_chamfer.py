@@ -1,26 +1,33 @@
 """The Chamfer and Hausdorff distances. `xp` is numpy or torch, whichever the clouds belong to."""
 
+from __future__ import annotations
+
 import sys
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
 from . import _native, _tensors
+from ._arrays import Array
 from ._errors import REFUSALS, name_function
 from ._neighbours import padded_sets
 from ._points import SIMILARITIES, map_once, metric_code
+from ._results import ChamferPairs
+from ._types import AnyTensor, Metric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
+
+_PointReduction = Literal["mean", "sum", "max"]
 
 
-class ChamferPairs(NamedTuple):
-    """For each point, the distance to the nearest point of the other set, and that one's index.
-
-    Those of `y` are None if the search went one way.
-    """
-
-    x_distances: Any
-    x_indices: Any
-    y_distances: Any = None
-    y_indices: Any = None
+class _Options(TypedDict, total=False):
+    metric: Metric | None
+    one_way: bool
+    x_lengths: ArrayLike | None
+    y_lengths: ArrayLike | None
+    batch_reduction: Literal["mean", "sum"] | None
 
 
 class _Search(NamedTuple):
@@ -31,16 +38,52 @@ class _Search(NamedTuple):
     one_way: bool
 
 
+@overload
+def chamfer(
+    x: AnyTensor,
+    y: AnyTensor,
+    p: float = ...,
+    *,
+    point_reduction: _PointReduction = ...,
+    **options: Unpack[_Options],
+) -> Tensor: ...
+@overload
+def chamfer(
+    x: ArrayLike,
+    y: ArrayLike,
+    p: float = ...,
+    *,
+    point_reduction: _PointReduction = ...,
+    **options: Unpack[_Options],
+) -> Array: ...
+@overload
+def chamfer(
+    x: AnyTensor,
+    y: AnyTensor,
+    p: float = ...,
+    *,
+    point_reduction: None,
+    **options: Unpack[_Options],
+) -> ChamferPairs[Tensor]: ...
+@overload
+def chamfer(
+    x: ArrayLike,
+    y: ArrayLike,
+    p: float = ...,
+    *,
+    point_reduction: None,
+    **options: Unpack[_Options],
+) -> ChamferPairs[Array]: ...
 def chamfer(
     x: Any,
     y: Any,
     p: float = 2.0,
     *,
-    metric: str | None = None,
+    metric: Metric | None = None,
     one_way: bool = False,
     x_lengths: Any = None,
     y_lengths: Any = None,
-    point_reduction: Literal["mean", "sum", "max"] | None = "mean",
+    point_reduction: _PointReduction | None = "mean",
     batch_reduction: Literal["mean", "sum"] | None = "mean",
 ) -> Any:
     """The Chamfer distance between the point clouds `x` (..., m, d) and `y` (..., n, d).
@@ -52,9 +95,9 @@ def chamfer(
     with an empty cloud counts 0.
     """
     try:
-        code = metric_code("minkowski" if metric is None else metric, p)
+        code, p = metric_code("minkowski" if metric is None else metric, p)
         if metric is None and p == 2 and point_reduction != "max":
-            code = metric_code("sqeuclidean", p)
+            code, p = metric_code("sqeuclidean", p)
         _check_reductions(point_reduction, batch_reduction)
         if point_reduction == "max" and metric in SIMILARITIES:
             raise ValueError(f"point_reduction='max' needs a distance, which {metric!r} is not")
@@ -76,7 +119,7 @@ def _check_reductions(of_points: str | None, of_batches: str | None) -> None:
         raise ValueError(f"batch_reduction is {of_batches!r}, not 'mean', 'sum' or None")
 
 
-def _pairs(search: _Search, x: Any, y: Any) -> ChamferPairs:
+def _pairs(search: _Search, x: Any, y: Any) -> ChamferPairs[Any]:
     found, padded = _nearest(search, x, y)
     if padded:
         rows = x.shape[-2], x.shape[-2], y.shape[-2], y.shape[-2]

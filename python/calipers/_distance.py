@@ -10,6 +10,7 @@ from . import _native, _tensors
 from ._arrays import Array, are_tensors, write_into
 from ._errors import REFUSALS, name_function
 from ._points import float_arrays, metric_code, remeasured, was_widened
+from ._types import AnyTensor, Metric
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
 
 @overload
 def cdist(
-    x: Tensor,
-    y: Tensor | None = ...,
+    x: AnyTensor,
+    y: AnyTensor | None = ...,
     p: float = ...,
     *,
-    metric: str = ...,
+    metric: Metric = ...,
     out: Tensor | None = ...,
 ) -> Tensor: ...
 @overload
@@ -31,19 +32,20 @@ def cdist(
     y: ArrayLike | None = ...,
     p: float = ...,
     *,
-    metric: str = ...,
+    metric: Metric = ...,
     out: Array | None = ...,
 ) -> Array: ...
 def cdist(
-    x: Any, y: Any = None, p: float = 2.0, *, metric: str = "minkowski", out: Any = None
+    x: Any, y: Any = None, p: float = 2.0, *, metric: Metric = "minkowski", out: Any = None
 ) -> Any:
     """Distances between the rows of `x` (..., m, d) and `y` (..., n, d), as (..., m, n).
 
     Leading dimensions broadcast, and `y=None` means `x` against itself. `metric` is "minkowski",
     with `p` from 0 to infinity, "sqeuclidean", "cosine", "inner_product" or "canberra".
+    "euclidean", "cityblock" or "manhattan", and "chebyshev" stand for p = 2, 1 and infinity.
     """
     try:
-        code = metric_code(metric, p)
+        code, p = metric_code(metric, p)
         if are_tensors(x, y):
             return _tensors.distance.cdist(x, y, code, p, out)
         if y is None or y is x:
@@ -59,13 +61,17 @@ def cdist(
 
 
 @overload
-def pdist(x: Tensor, p: float = ..., *, metric: str = ..., out: Tensor | None = ...) -> Tensor: ...
+def pdist(
+    x: AnyTensor, p: float = ..., *, metric: Metric = ..., out: Tensor | None = ...
+) -> Tensor: ...
 @overload
-def pdist(x: ArrayLike, p: float = ..., *, metric: str = ..., out: Array | None = ...) -> Array: ...
-def pdist(x: Any, p: float = 2.0, *, metric: str = "minkowski", out: Any = None) -> Any:
+def pdist(
+    x: ArrayLike, p: float = ..., *, metric: Metric = ..., out: Array | None = ...
+) -> Array: ...
+def pdist(x: Any, p: float = 2.0, *, metric: Metric = "minkowski", out: Any = None) -> Any:
     """Distances of the rows i < j of `x` (..., n, d), row after row, as (..., n (n - 1) / 2)."""
     try:
-        code = metric_code(metric, p)
+        code, p = metric_code(metric, p)
         if are_tensors(x):
             return _tensors.distance.pdist(x, code, p, out)
         (x,) = float_arrays(x)
@@ -77,8 +83,24 @@ def pdist(x: Any, p: float = 2.0, *, metric: str = "minkowski", out: Any = None)
         raise
 
 
+@overload
 def cdist_backward(
-    grad: Any, x: Any, y: Any, p: float, dist: Any, *, metric: str = "minkowski"
+    grad: AnyTensor, x: AnyTensor, y: None, p: float, dist: AnyTensor, *, metric: Metric = ...
+) -> tuple[Tensor, None]: ...
+@overload
+def cdist_backward(
+    grad: ArrayLike, x: ArrayLike, y: None, p: float, dist: ArrayLike, *, metric: Metric = ...
+) -> tuple[Array, None]: ...
+@overload
+def cdist_backward(
+    grad: AnyTensor, x: AnyTensor, y: AnyTensor, p: float, dist: AnyTensor, *, metric: Metric = ...
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def cdist_backward(
+    grad: ArrayLike, x: ArrayLike, y: ArrayLike, p: float, dist: ArrayLike, *, metric: Metric = ...
+) -> tuple[Array, Array]: ...
+def cdist_backward(
+    grad: Any, x: Any, y: Any, p: float, dist: Any, *, metric: Metric = "minkowski"
 ) -> tuple[Any, Any]:
     """The gradients of `x` and `y`, given `dist = cdist(x, y, p)` and its gradient `grad`.
 
@@ -86,7 +108,7 @@ def cdist_backward(
     second is None.
     """
     try:
-        code = metric_code(metric, p)
+        code, p = metric_code(metric, p)
         if are_tensors(grad, x, y, dist):
             return _tensors.distance.cdist_backward(grad, x, y, code, p, dist)
         given = dist
@@ -105,10 +127,18 @@ def cdist_backward(
         raise
 
 
-def pdist_backward(grad: Any, x: Any, p: float, dist: Any, *, metric: str = "minkowski") -> Any:
+@overload
+def pdist_backward(
+    grad: AnyTensor, x: AnyTensor, p: float, dist: AnyTensor, *, metric: Metric = ...
+) -> Tensor: ...
+@overload
+def pdist_backward(
+    grad: ArrayLike, x: ArrayLike, p: float, dist: ArrayLike, *, metric: Metric = ...
+) -> Array: ...
+def pdist_backward(grad: Any, x: Any, p: float, dist: Any, *, metric: Metric = "minkowski") -> Any:
     """The gradient of `x`, given `dist = pdist(x, p)` and its gradient `grad`."""
     try:
-        code = metric_code(metric, p)
+        code, p = metric_code(metric, p)
         if are_tensors(grad, x, dist):
             return _tensors.distance.pdist_backward(grad, x, code, p, dist)
         given = dist

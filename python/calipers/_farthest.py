@@ -1,19 +1,46 @@
 """Farthest point sampling."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, overload
 
 from . import _native, _tensors
-from ._arrays import are_tensors
+from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
 from ._points import float_arrays, index_array, integer, metric_code
+from ._types import AnyTensor, Metric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
 
 
+@overload
+def farthest_points(
+    x: AnyTensor,
+    k: int,
+    p: float = ...,
+    *,
+    metric: Metric = ...,
+    start: int = ...,
+    lengths: ArrayLike | None = ...,
+) -> Tensor: ...
+@overload
+def farthest_points(
+    x: ArrayLike,
+    k: int,
+    p: float = ...,
+    *,
+    metric: Metric = ...,
+    start: int = ...,
+    lengths: ArrayLike | None = ...,
+) -> Array: ...
 def farthest_points(
     x: Any,
     k: int,
     p: float = 2.0,
     *,
-    metric: str = "minkowski",
+    metric: Metric = "minkowski",
     start: int = 0,
     lengths: Any = None,
 ) -> Any:
@@ -24,7 +51,7 @@ def farthest_points(
     batch are real; a batch with fewer than `k` ends with -1.
     """
     try:
-        options = metric_code(metric, p), p, integer("k", k), integer("start", start)
+        options = *metric_code(metric, p), integer("k", k), integer("start", start)
         if are_tensors(x):
             return _tensors.neighbours.farthest_points(x, lengths, *options)
         (x,) = float_arrays(x)

@@ -3,20 +3,38 @@
 The library's own index tensor is called the structure here, to tell it from the class.
 """
 
+from __future__ import annotations
+
 import math
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypedDict, Unpack, overload
 
 import numpy as np
 
 from . import _native, _tensors
 from ._arrays import Array, are_tensors, as_input
 from ._errors import REFUSALS, name_function
-from ._neighbours import Neighbours
-from ._points import float_arrays, integer, metric_code, optional_integer
+from ._neighbours import of_single_query
+from ._points import float_arrays, integer, metric_code, optional_integer, own_name
 from ._radius import ball, lists_or_counts
+from ._results import NeighbourLists, Neighbours
+from ._types import AnyTensor, Metric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
 
 _PICKLE_VERSION = 1
 _CACHE_LINE = 64
+
+
+class _Options(TypedDict, total=False):
+    mask: ArrayLike | None
+    exclude_self: bool
+    self_offset: int | None
+
+
+class _RadiusOptions(_Options, total=False):
+    max_neighbours: int | None
 
 
 class Index:
@@ -32,9 +50,10 @@ class Index:
     __module__ = "calipers"
     __slots__ = ("__weakref__", "_arrays", "_code", "_metric", "_p", "_points", "_structure")
 
-    def __init__(self, y: Any, p: float = 2.0, *, metric: str = "minkowski") -> None:
+    def __init__(self, y: ArrayLike, p: float = 2.0, *, metric: Metric = "minkowski") -> None:
         try:
-            self._code, self._p, self._metric = metric_code(metric, p), float(p), metric
+            self._code, p = metric_code(metric, p)
+            self._p, self._metric = float(p), own_name(metric)
             build: Any = _tensors.index.build if are_tensors(y) else _build
             self._points, self._structure = build(y, self._code, self._p)
             # Those two as arrays. For tensors they are made by the first search that needs them.
@@ -43,6 +62,10 @@ class Index:
             name_function("Index", error)
             raise
 
+    @overload
+    def knn(self, x: AnyTensor, k: int, **options: Unpack[_Options]) -> Neighbours[Tensor]: ...
+    @overload
+    def knn(self, x: ArrayLike, k: int, **options: Unpack[_Options]) -> Neighbours[Array]: ...
     def knn(
         self,
         x: Any,
@@ -51,8 +74,8 @@ class Index:
         mask: Any = None,
         exclude_self: bool = False,
         self_offset: int | None = None,
-    ) -> Neighbours:
-        """`calipers.knn` of `x` (..., m, d) among the points.
+    ) -> Neighbours[Any]:
+        """`calipers.knn` of `x` (..., m, d), or of one query (d,), among the points.
 
         Only those where the boolean `mask` (..., n) is true are found. If that leaves fewer than
         `k`, the rest get infinity and index -1.
@@ -63,16 +86,58 @@ class Index:
             if type(k) is not int or self_offset is not None:
                 k, self_offset = integer("k", k), optional_integer("self_offset", self_offset)
             code, p, exclude = self._code, self._p, bool(exclude_self)
+            if single := queries.ndim == 1:
+                queries = queries[None]
             found = searches.knn(
                 queries, points, None, None, code, p, k, exclude, self_offset, mask, structure
             )
             if searches is not _native and not are_tensors(x):  # The points are on a GPU.
                 found = _tensors.index.as_arrays(*found)
-            return tuple.__new__(Neighbours, found)
+            return of_single_query(found) if single else tuple.__new__(Neighbours, found)
         except REFUSALS as error:
             name_function("Index.knn", error)
             raise
 
+    @overload
+    def radius(
+        self,
+        x: AnyTensor,
+        r: float,
+        *,
+        count_only: Literal[False] = ...,
+        **options: Unpack[_RadiusOptions],
+    ) -> NeighbourLists[Tensor]: ...
+    @overload
+    def radius(
+        self,
+        x: ArrayLike,
+        r: float,
+        *,
+        count_only: Literal[False] = ...,
+        **options: Unpack[_RadiusOptions],
+    ) -> NeighbourLists[Array]: ...
+    @overload
+    def radius(
+        self,
+        x: AnyTensor,
+        r: float,
+        *,
+        count_only: Literal[True],
+        **options: Unpack[_RadiusOptions],
+    ) -> Tensor: ...
+    @overload
+    def radius(
+        self,
+        x: ArrayLike,
+        r: float,
+        *,
+        count_only: Literal[True],
+        **options: Unpack[_RadiusOptions],
+    ) -> Array: ...
+    @overload
+    def radius(
+        self, x: ArrayLike, r: float, *, count_only: bool, **options: Unpack[_RadiusOptions]
+    ) -> Any: ...
     def radius(
         self,
         x: Any,
@@ -110,7 +175,7 @@ class Index:
         return self._p
 
     @property
-    def metric(self) -> str:
+    def metric(self) -> Metric:
         return self._metric
 
     @property

@@ -1,32 +1,122 @@
 """All neighbours within a radius, as flat lists."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import numpy as np
 
 from . import _native, _tensors
-from ._arrays import are_tensors
+from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
-from ._neighbours import padded_sets
+from ._neighbours import SearchOptions, padded_sets
 from ._points import float_arrays, index_array, metric_code, optional_integer, require_constant
+from ._results import NeighbourLists
+from ._types import AnyTensor, Metric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
 
 
-class NeighbourLists(NamedTuple):
-    """Query q, counted through the batches, has the entries `offsets[q] : offsets[q + 1]`."""
-
-    offsets: Any
-    indices: Any
-    distances: Any
+class _Options(SearchOptions, total=False):
+    max_neighbours: int | None
 
 
+@overload
+def radius(
+    x: AnyTensor,
+    y: AnyTensor | None,
+    r: float,
+    p: float = ...,
+    *,
+    count_only: Literal[False] = ...,
+    **options: Unpack[_Options],
+) -> NeighbourLists[Tensor]: ...
+@overload
+def radius(
+    x: ArrayLike,
+    y: ArrayLike | None,
+    r: float,
+    p: float = ...,
+    *,
+    count_only: Literal[False] = ...,
+    **options: Unpack[_Options],
+) -> NeighbourLists[Array]: ...
+@overload
+def radius(
+    x: AnyTensor,
+    y: AnyTensor | None,
+    r: float,
+    p: float = ...,
+    *,
+    count_only: Literal[True],
+    **options: Unpack[_Options],
+) -> Tensor: ...
+@overload
+def radius(
+    x: ArrayLike,
+    y: ArrayLike | None,
+    r: float,
+    p: float = ...,
+    *,
+    count_only: Literal[True],
+    **options: Unpack[_Options],
+) -> Array: ...
+@overload
+def radius(
+    x: AnyTensor,
+    *,
+    r: float,
+    p: float = ...,
+    count_only: Literal[False] = ...,
+    **options: Unpack[_Options],
+) -> NeighbourLists[Tensor]: ...
+@overload
+def radius(
+    x: ArrayLike,
+    *,
+    r: float,
+    p: float = ...,
+    count_only: Literal[False] = ...,
+    **options: Unpack[_Options],
+) -> NeighbourLists[Array]: ...
+@overload
+def radius(
+    x: AnyTensor,
+    *,
+    r: float,
+    p: float = ...,
+    count_only: Literal[True],
+    **options: Unpack[_Options],
+) -> Tensor: ...
+@overload
+def radius(
+    x: ArrayLike,
+    *,
+    r: float,
+    p: float = ...,
+    count_only: Literal[True],
+    **options: Unpack[_Options],
+) -> Array: ...
+@overload
+def radius(
+    x: ArrayLike,
+    y: ArrayLike | None = ...,
+    r: float = ...,
+    p: float = ...,
+    *,
+    count_only: bool,
+    **options: Unpack[_Options],
+) -> Any: ...
 def radius(
     x: Any,
-    y: Any,
-    r: float,
+    y: Any = None,
+    r: float | None = None,
     p: float = 2.0,
     *,
-    metric: str = "minkowski",
+    metric: Metric = "minkowski",
     max_neighbours: int | None = None,
     count_only: bool = False,
     exclude_self: bool = False,
@@ -42,7 +132,9 @@ def radius(
     The other arguments are as in `knn`; a padding row has an empty list.
     """
     try:
-        code = metric_code(metric, p)
+        if r is None:
+            raise TypeError("r is missing; write radius(x, y, 1), or radius(x, r=1) for x itself")
+        code, p = metric_code(metric, p)
         offset = optional_integer("self_offset", self_offset)
         if y is None:
             y, y_lengths = x, x_lengths if y_lengths is None else y_lengths
@@ -54,12 +146,34 @@ def radius(
         raise
 
 
+@overload
 def radius_backward(
-    grad: Any, x: Any, y: Any, p: float, offsets: Any, indices: Any, *, metric: str = "minkowski"
+    grad: AnyTensor,
+    x: AnyTensor,
+    y: AnyTensor,
+    p: float,
+    offsets: ArrayLike,
+    indices: ArrayLike,
+    *,
+    metric: Metric = ...,
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def radius_backward(
+    grad: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike,
+    p: float,
+    offsets: ArrayLike,
+    indices: ArrayLike,
+    *,
+    metric: Metric = ...,
+) -> tuple[Array, Array]: ...
+def radius_backward(
+    grad: Any, x: Any, y: Any, p: float, offsets: Any, indices: Any, *, metric: Metric = "minkowski"
 ) -> tuple[Any, Any]:
     """The gradients of `x` and `y`, given the lists from `radius` and `grad` of its distances."""
     try:
-        code = metric_code(metric, p)
+        code, p = metric_code(metric, p)
         if offsets is None or indices is None:
             raise TypeError("an operand is None, but must be an array")
         if are_tensors(grad, x, y):
@@ -90,11 +204,14 @@ def ball(r: Any, max_neighbours: Any) -> tuple[float, Any]:
 
 def lists_or_counts(searches: Any, arguments: Sequence[Any], count_only: bool) -> Any:
     """`searches` is the module that `padded_sets` gives, and the arguments start with x and y."""
+    x, y = arguments[:2]
+    if x.ndim == 1:
+        found = lists_or_counts(searches, (x[None], *arguments[1:]), count_only)
+        return found[..., 0] if count_only else found
     if not count_only:
         distances, indices, offsets = searches.radius(*arguments)
         return NeighbourLists(offsets, indices, distances)
     offsets = searches.radius_offsets(*arguments)
-    x, y = arguments[:2]
     broadcast = np.broadcast_shapes if searches is _native else searches.broadcast_shapes
     batch = broadcast(x.shape[:-2], y.shape[:-2])
     return (offsets[1:] - offsets[:-1]).reshape(*batch, x.shape[-2])

@@ -1,6 +1,8 @@
 """Sums of a function of the distances, without a distance matrix."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -8,6 +10,11 @@ from . import _native, _tensors
 from ._arrays import Array, are_tensors, as_input
 from ._errors import REFUSALS, name_function
 from ._points import float_arrays, index_array, metric_code
+from ._types import AnyTensor, Kernel, Metric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
 
 # In the order of calipers_reduction_kind.
 KERNELS = {"gaussian": 0, "laplace": 1, "matern32": 2, "matern52": 3, "energy": 4}
@@ -28,12 +35,36 @@ class Operands(NamedTuple):
     p: float
 
 
+class _Lengths(TypedDict, total=False):
+    x_lengths: ArrayLike | None
+    y_lengths: ArrayLike | None
+
+
+class _KernelOptions(_Lengths, total=False):
+    kernel: Kernel
+    lengthscale: ArrayLike
+
+
+class _LogOptions(_Lengths, total=False):
+    scale: ArrayLike
+    metric: Metric | None
+    p: float
+
+
+@overload
+def kernel_matmul(
+    x: AnyTensor, y: AnyTensor | None, v: AnyTensor, **options: Unpack[_KernelOptions]
+) -> Tensor: ...
+@overload
+def kernel_matmul(
+    x: ArrayLike, y: ArrayLike | None, v: ArrayLike, **options: Unpack[_KernelOptions]
+) -> Array: ...
 def kernel_matmul(
     x: Any,
     y: Any,
     v: Any,
     *,
-    kernel: str = "gaussian",
+    kernel: Kernel = "gaussian",
     lengthscale: Any = 1.0,
     x_lengths: Any = None,
     y_lengths: Any = None,
@@ -53,13 +84,21 @@ def kernel_matmul(
         raise
 
 
+@overload
+def logsumexp(
+    x: AnyTensor, y: AnyTensor | None, bias: AnyTensor | None = ..., **options: Unpack[_LogOptions]
+) -> Tensor: ...
+@overload
+def logsumexp(
+    x: ArrayLike, y: ArrayLike | None, bias: ArrayLike | None = ..., **options: Unpack[_LogOptions]
+) -> Array: ...
 def logsumexp(
     x: Any,
     y: Any,
     bias: Any = None,
     *,
     scale: Any = 1.0,
-    metric: str | None = None,
+    metric: Metric | None = None,
     p: float = 2.0,
     x_lengths: Any = None,
     y_lengths: Any = None,
@@ -83,7 +122,7 @@ def kernel_matmul_backward(
     y: Any,
     v: Any,
     *,
-    kernel: str = "gaussian",
+    kernel: Kernel = "gaussian",
     lengthscale: Any = 1.0,
     x_lengths: Any = None,
     y_lengths: Any = None,
@@ -106,7 +145,7 @@ def logsumexp_backward(
     bias: Any = None,
     *,
     scale: Any = 1.0,
-    metric: str | None = None,
+    metric: Metric | None = None,
     p: float = 2.0,
     x_lengths: Any = None,
     y_lengths: Any = None,
@@ -154,7 +193,7 @@ def log_operands(
     x_lengths: Any,
     y_lengths: Any,
 ) -> Operands:
-    code = metric_code(metric or ("sqeuclidean" if p == 2 else "minkowski"), p)
+    code, p = metric_code(metric or ("sqeuclidean" if p == 2 else "minkowski"), p)
     x, y, bias, scale, *lengths = _converted(x, y, bias, scale, x_lengths, y_lengths, "scale")
     if bias.ndim == 0:
         raise ValueError("bias is one number, but must have an entry for each row of y")

@@ -3,21 +3,23 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 import torch
 import torch.distributed as dist
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from . import _neighbours, _reductions
-from ._arrays import are_tensors
+from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
 from ._index import Index
-from ._neighbours import Neighbours
-from ._points import SIMILARITIES, float_arrays, integer, map_once, metric_code
+from ._points import SIMILARITIES, float_arrays, integer, map_once, metric_code, own_name
+from ._results import Neighbours
 from ._torch.index import as_arrays
 from ._torch.operands import float_tensors
+from ._types import AnyTensor, Kernel, Metric
 
 __all__ = ["kernel_matmul", "knn", "logsumexp"]
 
@@ -33,15 +35,35 @@ class _Report(NamedTuple):
     query_digest: bytes = b""
 
 
+@overload
+def knn(
+    x: AnyTensor,
+    y: AnyTensor | Index,
+    k: int,
+    p: float | None = ...,
+    *,
+    metric: Metric | None = ...,
+    group: dist.ProcessGroup | None = ...,
+) -> Neighbours[Tensor]: ...
+@overload
+def knn(
+    x: ArrayLike,
+    y: ArrayLike | Index,
+    k: int,
+    p: float | None = ...,
+    *,
+    metric: Metric | None = ...,
+    group: dist.ProcessGroup | None = ...,
+) -> Neighbours[Array]: ...
 def knn(
     x: Any,
     y: Any,
     k: int,
     p: float | None = None,
     *,
-    metric: str | None = None,
+    metric: Metric | None = None,
     group: dist.ProcessGroup | None = None,
-) -> Neighbours:
+) -> Neighbours[Any]:
     """`calipers.knn` of `x` among the shards `y` of all ranks, joined in the order of their ranks.
 
     Every rank passes the same queries `x` and its own shard, which may be empty, and gets the whole
@@ -56,12 +78,32 @@ def knn(
         raise
 
 
+@overload
+def kernel_matmul(
+    x: AnyTensor,
+    y: AnyTensor,
+    v: AnyTensor,
+    *,
+    kernel: Kernel = ...,
+    lengthscale: ArrayLike = ...,
+    group: dist.ProcessGroup | None = ...,
+) -> Tensor: ...
+@overload
+def kernel_matmul(
+    x: ArrayLike,
+    y: ArrayLike,
+    v: ArrayLike,
+    *,
+    kernel: Kernel = ...,
+    lengthscale: ArrayLike = ...,
+    group: dist.ProcessGroup | None = ...,
+) -> Array: ...
 def kernel_matmul(
     x: Any,
     y: Any,
     v: Any,
     *,
-    kernel: str = "gaussian",
+    kernel: Kernel = "gaussian",
     lengthscale: Any = 1.0,
     group: dist.ProcessGroup | None = None,
 ) -> Any:
@@ -84,13 +126,35 @@ def kernel_matmul(
         raise
 
 
+@overload
+def logsumexp(
+    x: AnyTensor,
+    y: AnyTensor,
+    bias: AnyTensor | None = ...,
+    *,
+    scale: ArrayLike = ...,
+    metric: Metric | None = ...,
+    p: float = ...,
+    group: dist.ProcessGroup | None = ...,
+) -> Tensor: ...
+@overload
+def logsumexp(
+    x: ArrayLike,
+    y: ArrayLike,
+    bias: ArrayLike | None = ...,
+    *,
+    scale: ArrayLike = ...,
+    metric: Metric | None = ...,
+    p: float = ...,
+    group: dist.ProcessGroup | None = ...,
+) -> Array: ...
 def logsumexp(
     x: Any,
     y: Any,
     bias: Any = None,
     *,
     scale: Any = 1.0,
-    metric: str | None = None,
+    metric: Metric | None = None,
     p: float = 2.0,
     group: dist.ProcessGroup | None = None,
 ) -> Any:
@@ -169,9 +233,9 @@ def _on_all_ranks(
 
 
 def _search_all(
-    x: Any, y: Any, k: int, p: float | None, metric: str | None, group: dist.ProcessGroup | None
-) -> Neighbours:
-    def search_shard() -> tuple[tuple[Neighbours, Any], _Report]:
+    x: Any, y: Any, k: int, p: float | None, metric: Metric | None, group: dist.ProcessGroup | None
+) -> Neighbours[Any]:
+    def search_shard() -> tuple[tuple[Neighbours[Any], Any], _Report]:
         nonlocal k, metric
         k = integer("k", k)
         power, metric = _metric_of(y, p, metric)
@@ -199,10 +263,12 @@ def _search_all(
     return Neighbours(distances.numpy().astype(dtype), indices.numpy())
 
 
-def _metric_of(y: Any, p: float | None, metric: str | None) -> tuple[float, str]:
-    usual = (y.p, y.metric) if isinstance(y, Index) else (2.0, "minkowski")
-    chosen = usual[0] if p is None else p, usual[1] if metric is None else metric
-    metric_code(chosen[1], chosen[0])  # Later, under no_grad, a p that wants a gradient would pass.
+def _metric_of(y: Any, p: float | None, metric: Metric | None) -> tuple[float, Metric]:
+    usual: tuple[float, Metric] = (y.p, y.metric) if isinstance(y, Index) else (2.0, "minkowski")
+    metric = usual[1] if metric is None else metric
+    # Later, under no_grad, a p that wants a gradient would pass.
+    _, p = metric_code(metric, usual[0] if p is None else p)
+    chosen = p, own_name(metric)
     if isinstance(y, Index) and chosen != usual:
         raise ValueError(f"(p, metric) is {chosen}, but the index was built for {usual}")
     return chosen
@@ -215,10 +281,10 @@ def _widened(points: Any) -> Any:
     return points.float() if isinstance(points, Tensor) else points.astype("float32")
 
 
-def _search_index(x: Any, index: Index, k: int) -> tuple[Neighbours, Any]:
+def _search_index(x: Any, index: Index, k: int) -> tuple[Neighbours[Any], Any]:
     """The neighbours with distances of at least float32, and the queries in the index's dtype."""
     _, queries, points, _, _ = index._operands(x, None)
-    local = index.knn(queries, k)
+    local: Any = index.knn(queries, k)
     if points.itemsize == 2:
         chosen = _widened(points[local.indices])
         again = _neighbours.knn(
@@ -228,8 +294,11 @@ def _search_index(x: Any, index: Index, k: int) -> tuple[Neighbours, Any]:
     return local, queries
 
 
-def _search_shard(x: Any, y: Any, k: int, p: float, metric: str) -> tuple[Neighbours, Any, _Report]:
+def _search_shard(
+    x: Any, y: Any, k: int, p: float, metric: Metric
+) -> tuple[Neighbours[Any], Any, _Report]:
     """The local neighbours as tensors, the result's dtype, and this rank's report."""
+    local: Any
     with torch.no_grad():
         if isinstance(y, Index):
             size = len(y)

@@ -1,4 +1,4 @@
-"""Drop-in replacements for `scipy.spatial.distance.cdist` and `pdist`.
+"""Drop-in replacements for SciPy's `cdist`, `pdist`, `squareform`, `KDTree` and `cKDTree`.
 
 We compute the metrics in `ALIASES` on real input. Any other call goes to SciPy unchanged, and so
 does an invalid one, which therefore raises SciPy's own error. Masked and sparse input is refused
@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -25,10 +25,22 @@ from ._points import METRICS, map_once, require_constant
 try:
     from scipy.spatial.distance import cdist as _scipy_cdist
     from scipy.spatial.distance import pdist as _scipy_pdist
+    from scipy.spatial.distance import squareform
+
+    from ._kdtree import KDTree, cKDTree
 except ModuleNotFoundError:
     _scipy_cdist = _scipy_pdist = None
 
-__all__ = ["cdist", "pdist"]
+__all__ = ["KDTree", "cKDTree", "cdist", "pdist", "squareform"]
+
+if not TYPE_CHECKING and _scipy_cdist is None:
+    __all__ = ["cdist", "pdist"]
+
+    def __getattr__(name: str) -> None:
+        if name in ("KDTree", "cKDTree", "squareform"):
+            raise ModuleNotFoundError(f"{name} needs SciPy: pip install 'calipers[scipy]'")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 ALIASES = {
     "canberra": (),

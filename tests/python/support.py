@@ -52,6 +52,14 @@ def took(*ways):
     assert [way for way in ways if after[way] == before[way]] == []
 
 
+@contextmanager
+def computed_by_us(expected=True):
+    """Asserts that pairs went some way, or that none did."""
+    before = way_counts()
+    yield
+    assert (way_counts() != before) == expected
+
+
 def taken(*ways):
     """As `took`, for ways that only the CPU's kernels have to take."""
     return took(*(() if calipers.get_instruction_set() == "cuda" else ways))
