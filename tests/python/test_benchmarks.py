@@ -33,3 +33,18 @@ SMALL_CASES = """
 @pytest.mark.skipif(not find_spec("fpsample"), reason="it needs the bench group of dependencies")
 def test_small_cases_of_each_search_suite():
     assert "| 20% NaN |" in run_python(SMALL_CASES, cwd=ROOT).stdout
+
+
+def test_small_cases_of_the_suites_of_scikit_learn_and_scipy():
+    program = """
+        from benchmarks import estimators as suite
+
+        data = suite.Data.of(3, 200, 60)
+        makers = suite.classifier, suite.regressor, suite.neighbour_graph, suite.radius_graph
+        cases = [make(data) for make in makers]
+        cases += [suite.classifier(data, "distance"), suite.density(data, 1)]
+        for case in (*cases, *suite.tree_searches(data)):
+            print(max(case.error(contender.call()) for contender in (case.ours, *case.peers)))
+    """
+    errors = list(map(float, run_python(program, cwd=ROOT).stdout.split()))
+    assert len(errors) == 9 and all(error < 1e-10 for error in errors)
