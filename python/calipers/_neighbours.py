@@ -76,7 +76,9 @@ def knn(
     """
     try:
         if k is None:
-            raise TypeError("k is missing; write knn(x, y, 5), or knn(x, k=5) to search x itself")
+            raise TypeError(
+                "k is None, but must be an integer; to search x itself, write knn(x, k=5)"
+            )
         code, p = metric_code(metric, p)
         k = integer("k", k)
         offset = optional_integer("self_offset", self_offset)

@@ -133,7 +133,9 @@ def radius(
     """
     try:
         if r is None:
-            raise TypeError("r is missing; write radius(x, y, 1), or radius(x, r=1) for x itself")
+            raise TypeError(
+                "r is None, but must be one number; to search x itself, write radius(x, r=1)"
+            )
         code, p = metric_code(metric, p)
         offset = optional_integer("self_offset", self_offset)
         if y is None:

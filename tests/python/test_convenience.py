@@ -70,9 +70,9 @@ def test_a_set_is_searched_itself_without_y(kind):
     assert_close(calipers.knn(x, k=5).indices, exact.argsort()[:, :5])
     assert_close(calipers.knn(x, k=5, exclude_self=True).indices, exact.argsort()[:, 1:6])
     assert_close(calipers.radius(x, r=2, count_only=True), (exact <= 2).sum(1))
-    with pytest.raises(TypeError, match=r"knn: k is missing; .* knn\(x, k=5\)"):
+    with pytest.raises(TypeError, match=r"knn: k is None.* knn\(x, k=5\)"):
         calipers.knn(x, 5)
-    with pytest.raises(TypeError, match="radius: r is missing"):
+    with pytest.raises(TypeError, match="radius: r is None"):
         calipers.radius(x, 2)
 
 

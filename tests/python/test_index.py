@@ -134,7 +134,7 @@ def test_bad_input(kind):
     index = calipers.Index(y)
     for cause, fault in {
         "x has 2 columns": {"x": x[:, :2]},
-        "x has shape": {"x": x[0]},
+        "x has shape": {"x": x[0, 0]},
         "x is complex": {"x": x * 1j},
         "masked": {"x": np.ma.array(X)},
         "sparse": {"x": torch.ones(2, 3).to_sparse()},
