@@ -11,14 +11,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from ._settings import backends
 
-Names = str | Iterable[str] | None
-
 # What enable() can reroute. Each name includes the operator's gradient.
-OPERATORS = ("cdist", "pdist", "div", "cast", "acos")
-DEVICES = ("cpu", "cuda")
+Operator = Literal["cdist", "pdist", "div", "cast", "acos"]
+Device = Literal["cpu", "cuda"]
+Operators = Operator | Iterable[Operator] | None
+Devices = Device | Iterable[Device] | None
+
+OPERATORS: tuple[str, ...] = get_args(Operator)
+DEVICES: tuple[str, ...] = get_args(Device)
 # By default a GPU gets only these. The others run at the speed of its memory, as stock's do.
 _FASTER_ON_CUDA = ("cdist", "pdist")
 _COUNTED = (
@@ -52,7 +56,7 @@ _own_request: ContextVar[_Request | None] = ContextVar("calipers_request", defau
 _switched_on: frozenset[str] = frozenset()
 
 
-def enable(operators: Names = None, *, devices: Names = None) -> None:
+def enable(operators: Operators = None, *, devices: Devices = None) -> None:
     """Reroute the named operators, or all of them, and leave the others to PyTorch.
 
     That holds on the named `devices`, "cpu" and "cuda". By default it holds on the CPU, and on a
@@ -83,7 +87,7 @@ def disable() -> None:
 
 
 @contextmanager
-def enabled(operators: Names = None, *, devices: Names = None) -> Iterator[None]:
+def enabled(operators: Operators = None, *, devices: Devices = None) -> Iterator[None]:
     """`enable()` within a `with` block. Blocks may nest, and overlap on several threads."""
     block = _Request(_selection(operators, devices), hides=_own_request.get())
     with ExitStack() as leaving:
@@ -100,7 +104,7 @@ def enabled(operators: Names = None, *, devices: Names = None) -> Iterator[None]
         yield
 
 
-def enabled_operators(device: str = "cpu") -> frozenset[str]:
+def enabled_operators(device: Device = "cpu") -> frozenset[str]:
     """The operators that are rerouted on a device now. Asking does not import torch."""
     _known(device, DEVICES, "devices")
     return frozenset(name for name in OPERATORS if f"{name}:{device}" in _in_force())
@@ -124,7 +128,7 @@ def stats() -> dict[str, dict[str, int]]:
     return {name: {"served": served, "fell_back": fell} for name, (served, fell) in counts.items()}
 
 
-def _selection(operators: Names, devices: Names) -> frozenset[str]:
+def _selection(operators: Operators, devices: Devices) -> frozenset[str]:
     names = _known(OPERATORS if operators is None else operators, OPERATORS, "operators")
     if devices is None:
         on_cuda = names.intersection(_FASTER_ON_CUDA)

@@ -34,6 +34,8 @@ def use(x: Kind) -> None:
     calipers.knn(x, x)  # type: ignore[call-overload]
     calipers.kernel_matmul(x, x, x, kernel="gauss")  # type: ignore[call-overload]
     calipers.Index(x, metric="l3")  # type: ignore[arg-type]
+    calipers.enable(["cdist", "div"], devices="cpu")
+    calipers.enable("cdsit")  # type: ignore[arg-type]
     calipers.knearest(x)  # type: ignore[attr-defined]
     calipers.scipy.cdsit(x, x)  # type: ignore[attr-defined]
     calipers.sklearn.NearestNeighbours()  # type: ignore[attr-defined]

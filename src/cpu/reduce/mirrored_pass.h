@@ -33,7 +33,7 @@ void RunMirroredPass(Driver& driver, const Pass<T>& pass) {
   double* const totals = driver.arena().Take<double>(CheckedProduct(batches * tracks, size));
   driver.Count(Way::kMirrored, pass.pairs.count());
   driver.Run(
-      {pass.route.work / 2, batches * tracks},
+      {pass.route.work, batches * tracks},
       [&](Arena& arena) {
         return Worker{{pass, false, data, arena}, arena.Take<T>(width * pass.route.tiling.y_rows)};
       },

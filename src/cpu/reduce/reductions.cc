@@ -126,8 +126,11 @@ class Reductions {
                             result};
       const bool mirrors =
           route_.mirrors && (driver.only_counts() || SidesAreOneSet(driver.data(), pairs));
-      if (mirrors) RunMirroredPass(driver, pass);
       if (!mirrors || driver.only_counts()) RunPass(driver, pass, route_.in_tree);
+      if (mirrors) {
+        driver.FallBack();  // Only one of the two runs, though both need their memory.
+        RunMirroredPass(driver, pass);
+      }
     }
     if (!job_.gradients) return;
     x.Fill(driver, job_.gradients->of_result,
