@@ -190,7 +190,8 @@ def torch_case(work: Workload) -> Case:
     if work.dtype.itemsize == 2:
         widened = timed(lambda: stock_distances(work, x.float(), y.float())().to(x.dtype))
         peers.append(Contender("PyTorch f32", widened, calipers.disable))
-    case = Case(work.name, Contender("Calipers", ours, calipers.enable), peers, work.floor, error)
+    enable = partial(calipers.enable, devices="cuda") if work.device == "cuda" else calipers.enable
+    case = Case(work.name, Contender("Calipers", ours, enable), peers, work.floor, error)
     return with_limits(case, work, x, y)
 
 

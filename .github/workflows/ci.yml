@@ -11,10 +11,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
+    container: gcc:16
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
+      - run: apt-get update && apt-get install --yes python3-dev python3-pip python3-venv
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: python3 -m pip install --break-system-packages "cmake>=4.4"
       - run: .ci/run

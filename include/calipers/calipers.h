@@ -357,7 +357,7 @@ typedef struct calipers_search {
   int64_t self_offset;
 } calipers_search;
 
-/* As calipers_plan_knn. On a GPU it takes no mask. */
+/* As calipers_plan_knn. */
 CALIPERS_API calipers_status calipers_plan_search_knn(const calipers_context* context,
                                                       const calipers_search* search,
                                                       const calipers_tensor* distances,
@@ -403,7 +403,7 @@ CALIPERS_API calipers_status calipers_plan_farthest_points(
     const calipers_context* context, const calipers_tensor* x, const calipers_tensor* lengths,
     calipers_metric metric, int64_t start, const calipers_tensor* indices, calipers_plan** plan);
 
-/* ---- Reductions: sums over y of a function of the distance. They run on the CPU only. ---- */
+/* ---- Reductions: sums over y of a function of the distance. ---- */
 
 /* All but the last are kernels of r, the Euclidean distance in lengthscales. */
 typedef CALIPERS_ENUM(calipers_reduction_kind){

@@ -23,8 +23,6 @@ Devices = Device | Iterable[Device] | None
 
 OPERATORS: tuple[str, ...] = get_args(Operator)
 DEVICES: tuple[str, ...] = get_args(Device)
-# By default a GPU gets only these. The others run at the speed of its memory, as stock's do.
-_FASTER_ON_CUDA = ("cdist", "pdist")
 _COUNTED = (
     *OPERATORS,
     "cdist_backward",
@@ -59,8 +57,7 @@ _switched_on: frozenset[str] = frozenset()
 def enable(operators: Operators = None, *, devices: Devices = None) -> None:
     """Reroute the named operators, or all of them, and leave the others to PyTorch.
 
-    That holds on the named `devices`, "cpu" and "cuda". By default it holds on the CPU, and on a
-    GPU for the distances.
+    That holds on the named `devices`, "cpu" and "cuda". By default it holds on the CPU alone.
 
     The first call with a given PyTorch compiles a small adapter, which is then cached.
     """
@@ -130,14 +127,10 @@ def stats() -> dict[str, dict[str, int]]:
 
 def _selection(operators: Operators, devices: Devices) -> frozenset[str]:
     names = _known(OPERATORS if operators is None else operators, OPERATORS, "operators")
-    if devices is None:
-        on_cuda = names.intersection(_FASTER_ON_CUDA)
-        chosen = {"cpu": names, "cuda": on_cuda if on_cuda and _has_cuda() else frozenset()}
-    else:
-        chosen = dict.fromkeys(_known(devices, DEVICES, "devices"), names)
-        if chosen.get("cuda") and not _has_cuda():
-            raise RuntimeError("cannot enable 'cuda': calipers or PyTorch was built without it")
-    return frozenset(f"{name}:{device}" for device in chosen for name in chosen[device])
+    chosen = _known("cpu" if devices is None else devices, DEVICES, "devices")
+    if names and "cuda" in chosen and not _has_cuda():
+        raise RuntimeError("cannot enable 'cuda': calipers or PyTorch was built without it")
+    return frozenset(f"{name}:{device}" for device in chosen for name in names)
 
 
 def _known(given: str | Iterable[str], known: tuple[str, ...], kind: str) -> frozenset[str]:

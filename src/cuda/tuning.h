@@ -30,6 +30,10 @@ inline constexpr int kRoundedRunDepth = 64;
 // A gradient's runs leave room for adding up to 32 lanes, and then runs of parts.
 inline constexpr int kGradientRunDepth = 64;
 inline constexpr int kPartsPerRun = 16;
+// Where both gradients come from one pass, a copy of one has so many tiles added to it plainly, and
+// there are up to so many copies.
+inline constexpr int64_t kPlainTilesPerCopy = 80;
+inline constexpr int64_t kMostGradientCopies = kShrunk ? 2 : 16;
 // Up to here three sums of products of bytes fit 32 bits.
 inline constexpr int kMostCodedDepth = 1 << 15;
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from awkward_points import awkward_points, pick
-from distance_reference import assert_exact, exact_metric, gradients
+from distance_reference import assert_exact, assert_gradient, exact_cdist, exact_metric, gradients
 from reduction_reference import KERNELS, kernel_pair, log_pair, with_gradients
 from search_reference import (
     assert_lists,
@@ -96,6 +96,24 @@ def test_slices_keep_whole_numbers_whole():
     with on_route("integer"):
         found = calipers.cdist(x.astype("f4"), y.astype("f4"), metric="sqeuclidean")
     np.testing.assert_array_equal(found, ((x[:, None] - y) ** 2).sum(-1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("m", "n", "d"), [(33, 70, 9), (97, 200, 20), (160, 65, 131)])
+@pytest.mark.parametrize("p", [1, 1.5, 2])
+def test_both_gradients_from_one_pass(dtype, m, n, d, p):
+    shapes = (2, m, d), (2, n, d), (2, m, n)
+    x, y, incoming = (torch.from_numpy(normal(*shape)).to(dtype) for shape in shapes)
+    x[0, 1], y[0, 2] = 0, torch.finfo(dtype).tiny / 8  # This pair is rescaled.
+    incoming[1, -1] = incoming[1, :, 0] = 0
+    exact = gradients(lambda x, y: exact_cdist(x, y, p), (x.double(), y.double()), incoming)
+    x[1, -1], y[1, 0] = math.nan, math.inf  # The loss ignores these.
+    with on_route("column lanes", "mirrored"):
+        found = gradients(lambda x, y: calipers.cdist(x, y, p), (x, y), incoming)
+    for part, reference, feeding in zip(found, exact, (n, m), strict=True):
+        assert_gradient(part[1], reference[1], feeding, p)
+        if dtype == torch.float32:  # In float64 the reference cannot hold the rescaled pair.
+            assert_gradient(part[0], reference[0], feeding, p)
 
 
 @pytest.mark.parametrize("way", ["direct", "single pairs"])

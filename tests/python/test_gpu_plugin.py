@@ -15,14 +15,21 @@ def served_counts():
     return {name: count["served"] for name, count in calipers.stats().items()}
 
 
-def test_by_default_a_gpu_gets_the_distances(plugin):
-    assert calipers.enabled_operators("cuda") == {"cdist", "pdist"}
+@pytest.fixture
+def plugin():
+    with calipers.enabled(devices=("cpu", "cuda")):
+        yield
+
+
+def test_a_gpu_is_rerouted_only_on_request():
     x = 30000 + torch.arange(30.0, device="cuda")[:, None]
-    with served("cdist", "pdist"):
+    with calipers.enabled(devices="cuda"), served("cdist", "pdist"):
+        assert "cdist" in calipers.enabled_operators("cuda")
         assert torch.cdist(x, x)[0, :5].tolist() == [0, 1, 2, 3, 4]
         assert_exact(torch.pdist(x), exact_pdist(x))
     before = served_counts()
-    (1 / x).acos().half()
+    with calipers.enabled():
+        (torch.cdist(x, x).sum() / torch.pdist(x)).acos().half()
     assert served_counts() == before
 
 

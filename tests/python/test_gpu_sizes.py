@@ -40,6 +40,15 @@ def test_a_large_matrix(kind, metric):
     assert torch.equal(square, square.T)
 
 
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_both_gradients_in_several_rounds(p):
+    x, y, incoming = (points(*shape).cuda() for shape in ((4000, 40), (3500, 40), (4000, 3500)))
+    with took("mirrored"):
+        found = gradients(lambda x, y: calipers.cdist(x, y, p), (x, y), incoming)
+    exact = gradients(lambda x, y: exact_cdist(x, y, p), (x.double(), y.double()), incoming)
+    assert_close([part.double() for part in found], exact, rtol=0, atol=1e-3)
+
+
 def test_roots_are_rounded_correctly():
     x, y = points(3000, 3).cuda(), points(3001, 3).cuda()
     for size in (1e-14, 1, 1e15):

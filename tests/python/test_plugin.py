@@ -177,3 +177,15 @@ def test_the_compile_cache_tells_on_from_off_on_every_thread(elsewhere):
         with torch.compiler.config.patch(cache_key_tag="mine"):
             assert tag() == "mine" + on.removeprefix(off)
     assert elsewhere(tag) == tag() == off
+
+
+def test_devices_are_named():
+    with calipers.enabled("cdist", devices="cpu"):
+        assert calipers.enabled_operators() == {"cdist"}
+        assert calipers.enabled_operators("cuda") == set()
+    with pytest.raises(ValueError, match=r"cannot enable \['gpu'\]; the devices are cpu, cuda"):
+        calipers.enable(devices=["cpu", "gpu"])
+    if "cuda" not in calipers.backends():
+        with pytest.raises(RuntimeError, match="built without it"):
+            calipers.enable(devices=("cpu", "cuda"))
+    assert not calipers.enabled_operators()

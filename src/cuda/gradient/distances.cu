@@ -1,7 +1,8 @@
-// The gradients of cdist and pdist, one side at a time.
+// The gradients of cdist and pdist: both from one pass where that pays, and else one side at a
+// time.
 
+#include "cuda/gradient/both_sides.cuh"
 #include "cuda/gradient/distances.cuh"
-#include "cuda/gradient/tiles.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/matrix/distances.cuh"
 #include "cuda/operators.h"
@@ -83,6 +84,50 @@ void EnqueueGradient(const Queue& queue, const DistanceBackwardJob& job, const G
   }
 }
 
+// Gives a square without segments if each side is to have a pass of its own.
+template <class T>
+LatinSquare ChooseLatinSquare(const DistanceBackwardJob& job) {
+  const Pairs& pairs = job.pairs;
+  if (!job.grad_x || !job.grad_y || pairs.x.repeats > 1 || pairs.y.repeats > 1 ||
+      pairs.traits.normalises || math::Remeasures(pairs) || pairs.depth <= 2 * kPackSize<T> ||
+      pairs.y.rows > INT32_MAX / 2) {
+    return {};
+  }
+  const int64_t x_tiles = CeilDiv(pairs.x.rows, kGradientTile);
+  const int64_t most_segments = std::min(x_tiles, CeilDiv(pairs.y.rows, kGradientTile));
+  const int64_t per_meeting = BothSidesTiles<T>::BlocksPerMeeting(pairs);
+  const int64_t wave = kMultiprocessors * BothSidesTiles<T>::kResidentBlocks;
+  const int64_t least_copies = std::max<int64_t>(CeilDiv(x_tiles, kPlainTilesPerCopy), 2);
+  const int64_t meetings = CeilDiv(2 * wave, per_meeting);
+  const int64_t segments = std::min(std::max(meetings / least_copies, least_copies), most_segments);
+  const int64_t copies =
+      std::min({std::max(meetings / segments, least_copies), segments, kMostGradientCopies});
+  const bool fills_card = 2 * per_meeting * segments * copies >= wave;
+  return copies >= least_copies && Takes(Way::kMirrored, fills_card) ? LatinSquare{segments, copies}
+                                                                     : LatinSquare{};
+}
+
+template <class T>
+void EnqueueBothGradients(Queue queue, const DistanceBackwardJob& job, const LatinSquare& square,
+                          const PackedPairs<T>& sets, const Pointers& data) {
+  const Pairs& pairs = job.pairs;
+  const auto matrices = [&](const MatrixLayout& layout) {
+    return Matrices<T>::Of(data, pairs, layout);
+  };
+  const TileWeights<T> weights = {{matrices(job.grad), false},
+                                  {matrices(job.dist), false},
+                                  false,
+                                  math::LeastSavedDistance<T>(pairs)};
+  const Totals<T> of_x(queue, sets, matrices(*job.grad_x), square.copies);
+  const Totals<T> of_y(queue, sets.Swapped(), matrices(*job.grad_y), square.copies);
+  for (BothSidesTiles<T> tiles = {{sets, weights, of_x, 1}, of_y, square};
+       tiles.round != square.rounds(); ++tiles.round)
+    Launch(queue, tiles.BlocksPerMeeting(pairs) * square.segments * square.copies, tiles);
+  of_x.Collect(queue, sets);
+  of_y.Collect(queue, sets.Swapped());
+  for (const Way way : {Way::kColumnLanes, Way::kMirrored}) queue.Count(way, pairs.count());
+}
+
 }  // namespace
 
 template <class T>
@@ -113,6 +158,11 @@ template void EnqueueGradientTiles(Queue, int64_t, const PackedPairs<double>&,
 
 Launches PlanDistanceBackward(const DistanceBackwardJob& job) {
   return InAccumulatorOf(job.pairs, [&]<class T>(T) -> Launches {
+    if (const LatinSquare square = ChooseLatinSquare<T>(job); square.segments > 0) {
+      return [job, square](Queue queue, const Pointers& data) {
+        EnqueueBothGradients<T>(queue, job, square, {job.pairs, data}, data);
+      };
+    }
     const GradientRoute of_x = ChooseRoute<T>(job);
     const GradientRoute of_y = ChooseRoute<T>(job.Swapped());
     return [job, of_x, of_y](Queue queue, const Pointers& data) {

@@ -36,6 +36,12 @@ struct GradientTiles {
     Matrix<T> grads, dists;
   };
 
+  // These are some rows of a tile, with the sums of their own gradients if those are wanted too.
+  struct RowsOfY {
+    int begin, end;
+    T* sums = nullptr;
+  };
+
   struct Shared {
     // These two are read once for a tile at most, so they are not worth registers.
     Origin origin;
@@ -120,7 +126,9 @@ struct GradientTiles {
         }
         if (Warp() * kOwnRows >= x_rows) continue;
         sets.metric.VisitTerms(
-            [&](const auto& metric) { AddTile(metric, masks, shared, place.y_rows, sums); },
+            [&](const auto& metric) {
+              AddTile<false>(metric, masks, shared, {0, place.y_rows}, sums);
+            },
             rescaled);
         terms += 1 << lane_bits();
         if (terms % kGradientRunDepth == 0) EndRun(sums, shared);
@@ -135,7 +143,8 @@ struct GradientTiles {
 
   __device__ Panel<T> PanelOf(T* values) const { return {values, 1 << depth_bits, depth_bits}; }
 
-  __device__ Pack<T> OwnPack(const T* panel, int row) const {
+  template <class Value>
+  __device__ auto& OwnPack(Value* panel, int row) const {
     return Pack<T>::At(panel + (row << depth_bits) + ((Lane() * kPack) & ((1 << depth_bits) - 1)));
   }
 
@@ -143,30 +152,32 @@ struct GradientTiles {
     return Pack<T>::At(&shared.totals[Warp() * kOwnRows + r][Lane() * kPack]);
   }
 
-  template <class Metric>
+  template <bool kBothSides, class Metric>
   __device__ __forceinline__ void AddTile(const Metric& metric, bool masks, const Shared& shared,
-                                          int y_rows, Values& sums) const {
+                                          const RowsOfY& y_rows, Values& sums) const {
     if constexpr (Metric::kTraits.cost < kHeavyCost) {
-      if (!masks) return AddRows<kOwnRows, false>(metric, shared, 0, y_rows, sums);
+      if (!masks) return AddRows<kOwnRows, false, kBothSides>(metric, shared, 0, y_rows, sums);
     }
     // Taking fewer rows of x at a time leaves registers for the masks and for costly slopes.
 #pragma unroll
     for (int first = 0; first < kOwnRows; first += kPack) {
-      AddRows<kPack, true>(metric, shared, first, y_rows, sums);
+      AddRows<kPack, true, kBothSides>(metric, shared, first, y_rows, sums);
     }
   }
 
   // Adds the tile's pairs to kCount of the warp's rows, from row `first` on.
-  template <int kCount, bool kMasks, class Metric>
+  template <int kCount, bool kMasks, bool kBothSides, class Metric>
   __device__ __forceinline__ void AddRows(const Metric& metric, const Shared& shared, int first,
-                                          int y_rows, Values& sums) const {
+                                          const RowsOfY& y_rows, Values& sums) const {
     const int x_row = Warp() * kOwnRows + first;
     Pack<T> x[kCount];
 #pragma unroll
     for (int r = 0; r < kCount; ++r) x[r] = OwnPack(shared.x, x_row + r);
 #pragma unroll(Metric::kTraits.cost == 1 && !kMasks ? 2 : 1)
-    for (int j = Lane() >> lane_bits(); j < y_rows; j += kWarpSize >> lane_bits()) {
+    for (int j = y_rows.begin + (Lane() >> lane_bits()); j < y_rows.end;
+         j += kWarpSize >> lane_bits()) {
       const Pack<T> y = OwnPack(shared.y, j);
+      Pack<T> of_y = kBothSides ? OwnPack(y_rows.sums, j) : Pack<T>{};
 #pragma unroll
       for (int group = 0; group < kCount; group += kPack) {
         const Pack<T> weight = Pack<T>::At(&shared.tile.weights[j][x_row + group]);
@@ -175,11 +186,11 @@ struct GradientTiles {
         for (int n = 0; n < kPack * kPack; ++n) {
           const int r = n / kPack;
           const int v = n % kPack;
-          T unused_of_y = 0;
           math::AddGradients<kMasks>(metric, x[group + r][v], y[v], {weight[r], reference[r]},
-                                     sums[first + group + r][v], unused_of_y);
+                                     sums[first + group + r][v], of_y[v]);
         }
       }
+      if constexpr (kBothSides) OwnPack(y_rows.sums, j) = of_y;
     }
   }
 
@@ -195,7 +206,7 @@ struct GradientTiles {
 
   // Adds up the lanes that shared a column, and returns whether this thread wrote a NaN.
   __device__ __forceinline__ bool Write(const Matrix<T>& out, int x_rows, int depth,
-                                        const Shared& shared) const {
+                                        const Shared& shared, bool adds = false) const {
     const int column = Thread() & ((1 << depth_bits) - 1);
     if (column >= depth) return false;
     bool wrote_nan = false;
@@ -204,6 +215,7 @@ struct GradientTiles {
       T sum = 0;
 #pragma unroll 1
       for (int at = column; at < kPanelDepth; at += 1 << depth_bits) sum += shared.totals[row][at];
+      if (adds) sum += out.At(row, column);
       out.Store(out.OffsetOf(row, column), sum);
       wrote_nan |= math::IsNaN(sum);
     }
