@@ -25,7 +25,10 @@ class CurrentDevice {
     static const auto set_context = DriverFunction<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent");
     restore_ = set_context;
     get_context(&previous_);
-    Check(cudaSetDevice(device.index), "select the tensors' device");
+    // A context of the caller's own, on the right device, is the one that its stream belongs to.
+    int current = -1;
+    if (previous_ != nullptr) Check(cudaGetDevice(&current), "find the current device");
+    if (current != device.index) Check(cudaSetDevice(device.index), "select the tensors' device");
   }
   CurrentDevice(const CurrentDevice&) = delete;
   ~CurrentDevice() { restore_(previous_); }
