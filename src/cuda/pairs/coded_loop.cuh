@@ -6,9 +6,47 @@
 
 #include <cuda_pipeline_primitives.h>
 
+#include "cuda/pairs/codes.cuh"
 #include "cuda/pairs/tensor_cores.cuh"
 
 namespace calipers::cuda {
+
+// A warp multiplies all 64 rows of x by 4 kColumns rows of y from `y_row` on, over one plane of
+// each slice in shared memory. The product of slices s and t goes to sums[s + t], if there is one.
+//
+// A lane's sums[..][r][c] is of row 8 r + lane / 4 of x, and row 8 (c / 2) + 2 (lane % 4) + c % 2
+// of y.
+template <int kSlices, int kColumns>
+__device__ __forceinline__ void MultiplyPlanes(const Plane* x, const Plane* y, int y_row,
+                                               int (&sums)[kSlices][8][kColumns]) {
+  const int block = Lane() / 8;
+  const int x_place = Plane::PlaceOf(Lane() % 8 + block % 2 * 8, block / 2 * 16);
+  const int y_place = Plane::PlaceOf(y_row + Lane() % 8 + block / 2 * 8, block % 2 * 16);
+  constexpr int kBytesOf16Rows = 16 * Plane::kColumns;
+  uint32_t b[kSlices][kColumns / 4][4];
+#pragma unroll
+  for (int t = 0; t < kSlices; ++t) {
+#pragma unroll
+    for (int n = 0; n < kColumns / 4; ++n)
+      LoadBlocks(y[t].codes + y_place + n * kBytesOf16Rows, b[t][n]);
+  }
+#pragma unroll
+  for (int r = 0; r < 8; r += 2) {
+#pragma unroll
+    for (int s = 0; s < kSlices; ++s) {
+      uint32_t a[4];
+      LoadBlocks(x[s].codes + x_place + r / 2 * kBytesOf16Rows, a);
+#pragma unroll
+      for (int t = 0; s + t < kSlices; ++t) {
+#pragma unroll
+        for (int c = 0; c < kColumns; c += 2) {
+          auto& to = sums[s + t];
+          MultiplyBlocks(a, b[t][c / 4] + c % 4, to[r] + c, to[r + 1] + c);
+        }
+      }
+    }
+  }
+}
 
 template <int kSlices, int kYStrips>
 struct CodedLoop {

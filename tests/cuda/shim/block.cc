@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <numeric>
 #include <vector>
 
 #include "cuda_runtime.h"
@@ -185,6 +186,8 @@ uint64_t MeetLanes(unsigned mask, uint64_t value, int source) {
   Yield(self);
   return self.result;
 }
+
+int Dot(const int8_t* a, const int8_t* b) { return std::inner_product(a, a + 32, b, 0); }
 
 void StartCopy(void* to, const void* from, size_t bytes) {
   const auto address = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };

@@ -30,6 +30,9 @@ bool MeetBlock(bool vote);
 inline constexpr int kUnion = -1;
 uint64_t MeetLanes(unsigned mask, uint64_t value, int source);
 
+// The product of 32 codes with 32 others. It is here to be spared the sanitizers.
+int Dot(const int8_t* a, const int8_t* b);
+
 void StartCopy(void* to, const void* from, size_t bytes);
 void CommitCopies();
 void FinishCopies(size_t groups_left);
