@@ -112,8 +112,9 @@ TEST_F(Interrupts, GradientsStop) {
     ExpectStops(calipers_plan_cdist_backward, In({n, n}), In({n, 2}), In({n, 2}), kEuclidean,
                 In({n, n}), Out({n, 2}), Out({n, 2}));
   }
-  ExpectStops(calipers_plan_cdist_tangent, In({2000, 2000}), In({2000, 200}), In({2000, 200}), Minkowski(1.7), In({2000, 2000}),
-              In({2000, 200}), In({2000, 200}), Out({2000, 2000}), Out({2000, 200}), Out({2000, 200}));
+  ExpectStops(calipers_plan_cdist_tangent, In({2000, 2000}), In({2000, 200}), In({2000, 200}),
+              Minkowski(1.7), In({2000, 2000}), In({2000, 200}), In({2000, 200}), Out({2000, 2000}),
+              Out({2000, 200}), Out({2000, 200}));
   context_.threads = 1;
   // This is one block of pairs, and so one task.
   ExpectStops(calipers_plan_cdist_backward, In({128, 128}), In({128, kMany / 8}),

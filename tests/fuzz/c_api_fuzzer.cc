@@ -139,7 +139,8 @@ calipers_status PlanPairs(Operands& make, const calipers_context* context, int o
                                    indices(nearest), out(found(y, x, 1)), indices(found(y, x, 1)),
                                    plan);
     case 8:
-      return calipers_plan_cdist_tangent(context, in(pairs), x, y, metric, in(pairs), in(x_shape), in(y_shape), out(pairs),
+      return calipers_plan_cdist_tangent(context, in(pairs), x, y, metric, in(pairs), in(x_shape),
+                                         in(y_shape), out(pairs),
                                          out(With({pairs.begin(), pairs.end() - 1}, {d})),
                                          out(With({pairs.begin(), pairs.end() - 2}, {n, d})), plan);
     default:
