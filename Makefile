@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # Ninja and the builds inside tests choose their own parallelism.
 unexport MAKEFLAGS
 
-.PHONY: demo test bench lint format build sanitize fuzz
+.PHONY: demo test test-cuda bench lint format build sanitize fuzz
 .PHONY: test-large test-package test-oldest-torch test-aarch64
 
 demo: build
@@ -16,6 +16,9 @@ test: build
 	$(BIN)/ctest --test-dir build --output-on-failure
 	$(BIN)/python -m pytest
 	$(BIN)/python -m pytest tests/conformance
+
+test-cuda: build
+	scripts/check-cuda
 
 sanitize: .venv/ready
 	scripts/sanitize address
@@ -54,5 +57,5 @@ build: .venv/ready
 .venv/ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --group build --group test --group bench --group lint
+	$(BIN)/python -m pip install --quiet --no-compile --group build --group test --group bench --group lint
 	touch $@
