@@ -18,7 +18,7 @@ test: build
 	$(BIN)/python -m pytest tests/conformance
 
 test-cuda: build
-	scripts/check-cuda
+	scripts/check-cuda quick
 
 sanitize: .venv/ready
 	scripts/sanitize address
