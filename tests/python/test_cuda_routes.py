@@ -245,7 +245,7 @@ def test_a_wrong_scale_gives_nan():
             assert np.isnan(calipers.logsumexp(x, x, scale=math.inf)).all()
 
 
-@pytest.mark.parametrize("dtype", [*WIDE, "float16", "int8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("dtype", [*WIDE, "float16", "int8", "int16", "int32", "int64", "uint64"])
 @pytest.mark.parametrize("count", [256, 259])
 def test_elementwise_packs_and_single_elements(dtype, count):
     a, b = (np.arange(count) % 50 + 3).astype(dtype), (np.arange(count) % 7 + 1).astype(dtype)
@@ -255,3 +255,9 @@ def test_elementwise_packs_and_single_elements(dtype, count):
     if a.dtype.kind == "f":
         np.testing.assert_array_equal(calipers.div(a, b), a / b)
         np.testing.assert_allclose(calipers.acos(b / 8), np.arccos(b / 8), 4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_quotients(dtype):
+    a, b = np.array([3 + 1j, -2j], dtype), np.array([1 + 1j, 2], dtype)
+    np.testing.assert_allclose(calipers.div(a, b), [2 - 1j, -1j], rtol=1e-6)
