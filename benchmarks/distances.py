@@ -53,6 +53,16 @@ class Workload:
         parts += ["clustered"] * bool(self.clusters) + ["with backward"] * self.backward
         return ", ".join(parts + [self.layout] * bool(self.layout))
 
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        """Batches, rows of x, rows of y, columns."""
+        return math.prod(self.x[:-2]), self.x[-2], (self.y or self.x)[-2], self.x[-1]
+
+    @property
+    def pairs(self) -> float:
+        """Those of a matrix, where a set against itself has each only once."""
+        return math.prod(self.sizes[:3]) / (2 if self.y is None else 1)
+
     def points(self) -> tuple[Tensor, Tensor]:
         generator = torch.Generator().manual_seed(0)
         centres = torch.randn(self.clusters, self.x[-1], generator=generator)
@@ -198,7 +208,7 @@ def torch_case(work: Workload) -> Case:
 def penalty_case(work: Workload) -> Case:
     """Differentiates the squared norm of a gradient, as unchanged torch code."""
     x, y = (points.requires_grad_() for points in work.points())
-    weights = torch.randn(len(x), len(y))
+    weights = torch.randn(len(x), len(y), dtype=work.dtype)
 
     def penalise() -> object:
         (slope,) = torch.autograd.grad(torch.cdist(x, y, work.p), x, weights, create_graph=True)

@@ -99,15 +99,19 @@ def against_stock(name: str, call: Call) -> Case:
     return Case(name, ours, [Contender("PyTorch", call, calipers.disable)], FLOOR)
 
 
+def torch_case(name: str, shape: tuple[int, int], layout: str, size: str = "") -> Case:
+    draws = (partial(operand, shape, layout, second) for second in (False, True))
+    size = size or f"{shape[0]}x{shape[1]}"
+    return against_stock(f"{name}, {size}, {layout}", WORKLOADS[name](*draws))
+
+
 def torch_cases(size: str) -> Iterator[Case]:
     rows = [(name, "contiguous") for name in WORKLOADS]
     rows += [(name, layout) for name in BINARY_IN_EVERY_LAYOUT for layout in LAYOUTS]
     rows += [
         (name, layout) for name in UNARY_IN_EVERY_LAYOUT for layout in ("transposed", "sliced")
     ]
-    for name, layout in rows:
-        draws = (partial(operand, SHAPES[size], layout, second) for second in (False, True))
-        yield against_stock(f"{name}, {size}, {layout}", WORKLOADS[name](*draws))
+    return (torch_case(name, SHAPES[size], layout, size) for name, layout in rows)
 
 
 def training_step() -> Call:

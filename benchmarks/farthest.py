@@ -9,10 +9,9 @@ import fpsample
 import numpy as np
 from scipy.spatial import cKDTree
 
-import calipers
-
 from .distances import Workload
 from .harness import Case, Contender
+from .interfaces import NUMPY, Interface
 from .neighbours import cloud
 
 FLOOR = 1.5
@@ -26,25 +25,27 @@ class Farthest:
     work: Workload
     k: int
 
-    def case(self) -> Case:
-        x, k = self.work.points()[0].numpy(), self.k
+    def case(self, through: Interface = NUMPY) -> Case:
+        points, k = self.work.points()[0], self.k
+        x = points.numpy()
         batches = x.reshape(-1, *x.shape[-2:])
 
         def error(picks: Any) -> float:
             """How much nearer to the earlier picks the last one is than the farthest point."""
-            *earlier, last = np.reshape(picks, (-1, k))[0].astype(np.int64)
+            *earlier, last = np.asarray(picks).reshape(-1, k)[0].astype(np.int64)
             gaps = cKDTree(batches[0][earlier]).query(batches[0], workers=-1)[0]
             return float(1 - gaps[last] / gaps.max())
 
         def with_buckets(height: int) -> object:
-            return [fpsample.bucket_fps_kdline_sampling(rows, k, height, 0) for rows in batches]
+            return [fpsample.bucket_fps_kdline_sampling(batch, k, height, 0) for batch in batches]
 
-        heights = HEIGHTS if x.shape[-2] < SMALL_CLOUD else HEIGHTS[1:]
+        rows = x.shape[-2]
+        heights = [height for height in HEIGHTS[rows >= SMALL_CLOUD :] if 2**height <= rows]
         peers = [
             Contender(f"fpsample, h={height}", partial(with_buckets, height), own_threads=True)
             for height in heights
         ]
-        ours = Contender("Calipers", partial(calipers.farthest_points, x, k))
+        ours = Contender("Calipers", through.farthest_points(points, k))
         name = f"Farthest: {k} of {'x'.join(map(str, x.shape))}, {self.work.cloud}"
         return Case(name, ours, peers, FLOOR, error)
 

@@ -17,8 +17,9 @@ import calipers
 from . import distances, elementwise, neighbours
 from .distances import Workload
 from .harness import Case, Contender, Result, measure
+from .interfaces import LOGSUMEXP
 from .neighbours import Knn
-from .reductions import LOGSUMEXP, Sum
+from .reductions import Sum
 from .searches import MOST_STORED_PAIRS
 from .tables import WRONG, cells_of, print_results
 

@@ -1,20 +1,17 @@
-"""Searches of an index that is already built. Every library gets its queries as an array."""
+"""Searches of an index that is already built. Every peer gets its queries as an array."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
 
-import torch
 from torch import Tensor
-
-import calipers
 
 from . import search_libraries
 from .distances import Workload
 from .harness import Case, Contender
+from .interfaces import NUMPY, Interface
 from .neighbours import CLOUD_FLOOR, cloud, neighbour_error
-from .searches import Query, Search
+from .searches import Search
 
 SMALL_CALL_QUERIES = 100
 
@@ -38,17 +35,10 @@ class Served:
             return 2
         return 1 if queries <= SMALL_CALL_QUERIES else CLOUD_FLOOR
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self, through: Interface = NUMPY) -> Iterator[Case]:
         work, k = self.work, self.k
         x, y = work.points()
-        error_of_indices = neighbour_error(work, x, y, k)
-
-        def with_calipers(points: Tensor, k: int) -> Query:
-            index = calipers.Index(points.numpy(), work.p, metric=work.metric)
-            return lambda queries: index.knn(queries, k).indices
-
-        def error(indices: Any) -> float:
-            return error_of_indices(torch.as_tensor(indices).long().reshape(-1, k))
+        error, search_of = neighbour_error(work, x, y, k), through.index(work, y, k)
 
         def contender(search: Search, queries: Tensor) -> Contender:
             array = queries.numpy()
@@ -62,9 +52,10 @@ class Served:
             return Contender(search.name, lambda: bound[0](), prepare, True, rehearse)
 
         rivals = (s for s in search_libraries.suited_to(work) if "scikit-learn" not in s.name)
-        searches = [_kept(s, y, k) for s in (Search("Calipers", with_calipers), *rivals)]
+        searches = [_kept(s, y, k) for s in rivals]
         for count in (*self.fewer_queries, len(x)):
-            ours, *peers = (contender(search, x[:count]) for search in searches)
+            ours = Contender("Calipers", search_of(x[:count]), own_threads=True)
+            peers = [contender(search, x[:count]) for search in searches]
             name = f"Index: {replace(work, x=(count, work.x[-1])).name}, k={k}"
             yield Case(name, ours, peers, self.floor(count), error)
 

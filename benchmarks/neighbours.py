@@ -10,11 +10,10 @@ import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
 
-import calipers
-
 from .distances import CHECKED_ROWS, Workload
 from .harness import Case, Contender
-from .searches import Find, peers
+from .interfaces import TORCH, Interface
+from .searches import Find, knn_peers, peers
 
 CLOUD_FLOOR = 1.5
 FEW_QUERIES = 16
@@ -40,7 +39,9 @@ def neighbour_error(work: Workload, x: Tensor, y: Tensor, k: int) -> Callable[[A
         scores = exact_scores(work, x[..., :CHECKED_ROWS, :], y)
         return scores, scores.topk(k, largest=False).values
 
-    def error(indices: Tensor) -> float:
+    def error(found: Any) -> float:
+        indices = torch.as_tensor(found).long()
+        indices = indices.reshape(-1, k) if x.dim() == 2 else indices
         checked = indices[..., :CHECKED_ROWS, :].clamp_min(0)
         scores, best = (part[..., : checked.shape[-2], :] for part in exact())
         excess = (scores.gather(-1, checked).sort().values - best) / best.masked_fill(best == 0, 1)
@@ -63,33 +64,31 @@ class Knn:
         # Faiss keeps the one nearest of short rows in registers, and few queries wait for memory.
         return 1.2 if (self.k == 1 and columns <= 8) or queries <= FEW_QUERIES else 2
 
-    def case(self) -> Case:
+    def case(self, through: Interface = TORCH) -> Case:
         work, k = self.work, self.k
         x, y = work.points()
-
-        def search() -> Any:
-            return calipers.knn(x, y, k, work.p, metric=work.metric).indices
 
         def touch() -> object:
             shape = (*x.shape[:-1], k)
             return x.sum(), y.sum(), x.new_ones(shape), x.new_ones(shape, dtype=torch.int64)
 
         name = f"{self.title}: {work.name}, k={k}"
-        rivals = peers(work, k, lambda find: find(x, y), [(x, y)])
+        ours = Contender("Calipers", through.knn(work, x, y, k))
         error = neighbour_error(work, x, y, k)
-        return Case(name, Contender("Calipers", search), rivals, self.floor, error, touch)
+        return Case(name, ours, knn_peers(work, k, x, y), self.floor, error, touch)
 
 
-def chamfer_case(work: Workload) -> Case:
+def chamfer_case(work: Workload, through: Interface = TORCH) -> Case:
     x, y = (points.requires_grad_(work.backward) for points in work.points())
     directions = [(x, y), (y, x)]
 
-    def finish(loss: Tensor) -> Tensor:
-        if work.backward:
-            torch.autograd.grad(loss, (x, y))
+    def finish(loss: Any) -> Any:
+        if not work.backward:
+            return loss
+        torch.autograd.grad(loss, (x, y))
         return loss.detach()
 
-    def through(find: Find) -> Tensor:
+    def with_search(find: Find) -> Tensor:
         """The fastest way with any search: find the indices, then differentiate those pairs."""
         nearest = (b.take_along_dim(find(a, b), -2) - a for a, b in directions)
         return finish(torch.stack([gaps.square().sum(-1).mean() for gaps in nearest]).sum())
@@ -106,8 +105,11 @@ def chamfer_case(work: Workload) -> Case:
     def error(loss: Any) -> float:
         return abs(float(loss) / exact() - 1)
 
-    ours = Contender("Calipers", lambda: finish(calipers.chamfer(x, y)))
-    rivals = peers(work, 1, through, directions)
+    forward = through.chamfer(x, y)
+    ours = Contender("Calipers", lambda: finish(forward()))
+    rivals = peers(
+        work, 1, lambda search: partial(with_search, partial(search.find, 1)), directions
+    )
     return Case(f"Chamfer: {work.name}", ours, rivals, CLOUD_FLOOR, error)
 
 

@@ -13,10 +13,9 @@ import torch
 from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 
-import calipers
-
 from .distances import Workload
 from .harness import Case, Contender
+from .interfaces import TORCH, Interface
 from .neighbours import cloud, exact_scores
 from .search_libraries import MOST_TREE_COLUMNS, as_array, faiss_metric, faiss_routes, faiss_rows
 from .searches import Query, Search
@@ -78,7 +77,7 @@ class Radius:
     work: Workload
     neighbours: int  # The radius is chosen so that a query has about this many on average.
 
-    def case(self) -> Case:
+    def case(self, through: Interface = TORCH) -> Case:
         work = self.work
         x, y = work.points()
         scores = exact_scores(work, x[:SAMPLED_QUERIES], y)
@@ -93,19 +92,23 @@ class Radius:
             found = np.asarray(lengths()[: len(expected)], np.int64)
             return float(np.abs(found - expected).sum() / expected.sum())
 
-        def ours() -> Callable[[], Any]:
-            lists = calipers.radius(x, y, r, work.p, metric=work.metric)
-            return lambda: lists.offsets.diff()
+        find_offsets = through.radius(work, x, y, r)
+        ours = Contender("Calipers", lambda: partial(np.diff, find_offsets()))
+        queries, points = x.numpy(), y.numpy()
 
         def contender(search: Search) -> Contender:
             rehearse = partial(search.project, 0, x, y)
             return Contender(
-                search.name, lambda: search.build(y, 0)(x), search.prepare, True, rehearse
+                search.name,
+                lambda: search.build(points, 0)(queries),
+                search.prepare,
+                True,
+                rehearse,
             )
 
         name = f"Radius: {work.name}, about {self.neighbours} each"
         peers = [contender(search) for search in _suited_to(work, r)]
-        return Case(name, Contender("Calipers", ours), peers, FLOOR, error)
+        return Case(name, ours, peers, FLOOR, error)
 
 
 WORKLOADS = [

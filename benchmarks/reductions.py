@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,26 +10,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import calipers
 from examples.gaussian_process import predict
 from examples.sinkhorn import sinkhorn_divergence
 
 from .distances import CHECKED_ROWS, Workload
 from .harness import Case, Contender
+from .interfaces import LOGSUMEXP, TORCH, Interface
 from .neighbours import cloud
 
 BLOCK_ROWS = 40
 LONG_ROW_COLUMNS = 32
-LOGSUMEXP = "logsumexp"
 
 # Each takes (kind, x, y, values, scale). The values of logsumexp have one column.
 Reduce = Callable[[str, Tensor, Tensor, Tensor, float], Tensor]
 
 
 def with_calipers(kind: Any, x: Tensor, y: Tensor, values: Tensor, scale: float) -> Any:
-    if kind == LOGSUMEXP:
-        return calipers.logsumexp(x, y, values[:, 0], scale=scale)[:, None]
-    return calipers.kernel_matmul(x, y, values, kernel=kind, lengthscale=scale)
+    return TORCH.reduce(kind, x, y, values, scale)().reshape(len(x), -1)
 
 
 def with_keops(kind: str, x: Tensor, y: Tensor, values: Tensor, scale: float) -> Any:
@@ -127,7 +124,7 @@ def _case(
 ) -> Case:
     def error(found: Any) -> float:
         reference = torch.as_tensor(exact())
-        found = torch.as_tensor(found).detach()[: len(reference)]
+        found = torch.as_tensor(found).detach()[: len(reference)].reshape(reference.shape)
         return float((found - reference).abs().max() / reference.abs().max())
 
     def contender(name: str, reduce: Reduce) -> Contender:
@@ -145,7 +142,7 @@ class Sum:
     width: int = 1
     narrow: bool = False
 
-    def case(self) -> Case:
+    def case(self, through: Interface = TORCH) -> Case:
         work = self.work
         x, y = work.points()
         values = torch.randn(len(y), self.width, generator=torch.Generator().manual_seed(1))
@@ -169,7 +166,11 @@ class Sum:
         name = f"{self.kind}: {work.name.replace(', p=2', '')}, scale {self.scale:g}"
         name += f", {self.width} columns of v" * (self.width > 1)
         floor = 10 if self.narrow else 1.5 if work.x[-1] > LONG_ROW_COLUMNS else 2
-        return _case(name, job, floor, exact, work.device)
+        case = _case(name, job, floor, exact, work.device)
+        if work.backward:
+            return case
+        call = through.reduce(self.kind, inputs[0], inputs[1], inputs[2], self.scale)
+        return replace(case, ours=Contender("Calipers", call))
 
 
 def sinkhorn_case(points: int) -> Case:

@@ -32,7 +32,7 @@ LEAST_THREADED_QUERIES = 256
 
 
 def as_array(points: Tensor | NDArray[Any]) -> NDArray[Any]:
-    return points if isinstance(points, np.ndarray) else np.ascontiguousarray(points.numpy())
+    return np.ascontiguousarray(points if isinstance(points, np.ndarray) else points.numpy())
 
 
 def threads_for(queries: Tensor | NDArray[Any]) -> int:

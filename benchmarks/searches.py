@@ -27,15 +27,23 @@ Find = Callable[[Tensor, Tensor], Tensor]
 @dataclass(frozen=True)
 class Search:
     name: str
-    build: Callable[[Tensor, int], Query]  # Takes the points and k.
+    build: Callable[[Any, int], Query]  # Takes the points and k.
     prepare: Callable[[], object] = calipers.disable
     takes_batches: bool = False
+    takes_arrays: bool = True
 
     def find(self, k: int, x: Tensor, y: Tensor) -> Tensor:
         x, y = x.detach(), y.detach()
         if x.dim() > 2 and not self.takes_batches:
             return torch.stack([self.find(k, *pair) for pair in zip(x, y, strict=True)])
         return torch.as_tensor(self.build(y, k)(x)).long().reshape(*x.shape[:-1], k)
+
+    def bind(self, k: int, x: Tensor, y: Tensor) -> Callable[[], object]:
+        """As `find`, but a library's users hold arrays, so converting to those is not timed."""
+        if x.dim() > 2 or not self.takes_arrays:
+            return partial(self.find, k, x, y)
+        queries, points = x.numpy(), y.numpy()
+        return lambda: self.build(points, k)(queries)
 
     def project(self, k: int, x: Tensor, y: Tensor, patience: float) -> float:
         """The time of `find`, from ever more queries until they take `patience` seconds."""
@@ -76,7 +84,7 @@ def _among_numbers(search: Search) -> Search:
 
         return query
 
-    return replace(search, build=build)
+    return replace(search, build=build, takes_arrays=False)
 
 
 def _with_torch(work: Workload, y: Tensor, k: int) -> Query:
@@ -93,22 +101,30 @@ def _with_torch(work: Workload, y: Tensor, k: int) -> Query:
 
 
 def peers(
-    work: Workload, k: int, job: Callable[[Find], object], pairs: Sequence[tuple[Tensor, Tensor]]
+    work: Workload,
+    k: int,
+    job: Callable[[Search], Callable[[], object]],
+    pairs: Sequence[tuple[Tensor, Tensor]],
 ) -> list[Contender]:
-    """`job` does a case's work with the given search, which it calls on each of `pairs`."""
-    stock = Search("PyTorch", partial(_with_torch, work), takes_batches=True)
+    """`job` gives the call that does a case's work with a search, on each of `pairs`."""
+    stock = Search("PyTorch", partial(_with_torch, work), takes_batches=True, takes_arrays=False)
     if work.device != "cpu":
-        return [Contender(stock.name, partial(job, partial(stock.find, k)), stock.prepare)]
+        return [Contender(stock.name, job(stock), stock.prepare)]
     from . import search_libraries  # A machine that only times its GPU need not have them.
 
     def contender(search: Search) -> Contender:
         def rehearse(patience: float) -> float:
             return sum(search.project(k, x, y, patience) for x, y in pairs)
 
-        call = partial(job, partial(search.find, k))
-        return Contender(search.name, call, search.prepare, own_threads=True, rehearse=rehearse)
+        return Contender(
+            search.name, job(search), search.prepare, own_threads=True, rehearse=rehearse
+        )
 
     searches = [*search_libraries.suited_to(work), stock]
     if any(points.isnan().any() for pair in pairs for points in pair):
         searches = list(map(_among_numbers, searches))
     return list(map(contender, searches))
+
+
+def knn_peers(work: Workload, k: int, x: Tensor, y: Tensor) -> list[Contender]:
+    return peers(work, k, lambda search: search.bind(k, x, y), [(x, y)])
