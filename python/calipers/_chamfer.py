@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import sys
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
@@ -11,7 +13,7 @@ from . import _native, _tensors
 from ._arrays import Array
 from ._errors import REFUSALS, name_function
 from ._neighbours import padded_sets
-from ._points import SIMILARITIES, map_once, metric_code
+from ._points import METRICS, SIMILARITIES, map_once, metric_code
 from ._results import ChamferPairs
 from ._types import AnyTensor, Metric
 
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _PointReduction = Literal["mean", "sum", "max"]
+
+# A distance, or a sum of them, may overflow where their mean would not. The loss is then computed
+# again on clouds that are smaller by this factor, which is exact.
+_SHRINKAGE = 2.0**-32
 
 
 class _Options(TypedDict, total=False):
@@ -136,14 +142,40 @@ def _loss(
         # A distance overflows 16 bits, and its share of the gradient underflows, long before the
         # mean and its gradient do.
         x, y = map_once(lambda cloud: _cast(xp, cloud, xp.float32), (x, y))
+    reductions = point_reduction, batch_reduction
+    with np.errstate(over="ignore", invalid="ignore") if xp is np else nullcontext():
+        total = _total(search, x, y, *reductions)
+        if _seems_to_overflow(xp, total) and (degree := _degree(search)):
+            again = _total(search, x * _SHRINKAGE, y * _SHRINKAGE, *reductions)
+            total = xp.where(xp.isfinite(total), total, again / _SHRINKAGE**degree)[()]
+    return _cast(xp, total, dtype)
+
+
+def _total(
+    search: _Search, x: Any, y: Any, point_reduction: str, batch_reduction: str | None
+) -> Any:
+    xp = search.xp
     found, padded = _nearest(search, x, y)
     total = _reduce_points(xp, found[0], found[1], point_reduction, padded)
     if not search.one_way:
         back = _reduce_points(xp, found[2], found[3], point_reduction, padded)
         total = xp.maximum(total, back) if point_reduction == "max" else total + back
-    if batch_reduction is not None:
-        total = total.mean() if batch_reduction == "mean" else total.sum()
-    return _cast(xp, total, dtype)
+    if batch_reduction is None:
+        return total
+    return total.mean() if batch_reduction == "mean" else total.sum()
+
+
+def _seems_to_overflow(xp: Any, total: Any) -> bool:
+    if xp is np:
+        return not math.isfinite(total.sum() if total.ndim else total)
+    return _tensors.neighbours.is_visibly_not_finite(total)
+
+
+def _degree(search: _Search) -> int:
+    """Multiplying both clouds by a factor multiplies their distances by this power of it."""
+    if search.code in (METRICS["sqeuclidean"], METRICS["inner_product"]):
+        return 2
+    return int(search.code == METRICS["minkowski"] and search.p > 0)
 
 
 def _nearest(search: _Search, x: Any, y: Any) -> tuple[list[Any], bool]:
@@ -178,10 +210,10 @@ def _reduce_points(xp: Any, distances: Any, indices: Any, reduction: str, padded
         distances = xp.where(indices >= 0, distances, xp.zeros_like(distances))
     if reduction == "max":
         return xp.amax(distances, -1)
-    total = distances.sum(-1)
     if reduction == "sum":
-        return total
-    return total / ((indices >= 0).sum(-1).clip(1) if padded else distances.shape[-1])
+        return distances.sum(-1)
+    # Under vmap, PyTorch cannot divide by a size that is symbolic.
+    return distances.sum(-1) / (indices >= 0).sum(-1).clip(1) if padded else distances.mean(-1)
 
 
 def _cast(xp: Any, values: Any, dtype: Any) -> Any:

@@ -10,6 +10,7 @@ import torch
 from distance_reference import assert_exact, exact_cdist, points
 from scipy.spatial.distance import cdist, directed_hausdorff
 from support import served
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import calipers
 
@@ -59,6 +60,43 @@ def test_float16_derivatives_neither_overflow_nor_underflow(device):
     x.requires_grad_()
     (grad,) = torch.autograd.grad(calipers.chamfer(x, y), x, x.new_tensor(2**-14))
     assert grad[0] == 2 * 1024 / 4096 * 2**-14
+
+
+@both_kinds
+@pytest.mark.parametrize(("dtype", "power"), [(np.float32, 126), (np.float64, 1022)])
+def test_a_mean_survives_whatever_overflows_before_it(convert, dtype, power):
+    def loss(x, **options):
+        y = np.array([[-(2.0 ** (power // 2))], [0]], dtype)  # The first is never the nearest.
+        got = calipers.chamfer(convert(x.astype(dtype)), convert(y), one_way=True, **options)
+        assert got.dtype == convert(y).dtype
+        return got.tolist()
+
+    far, outlier = np.full((64, 1), 2.0 ** (power // 2)), np.zeros((64, 1))
+    outlier[0] = 8 * far[0]
+    assert loss(outlier) == 2.0**power  # A square overflows,
+    assert loss(far) == loss(far, x_lengths=9) == 2.0**power  # or the sum over points,
+    assert loss(far[:, None]) == 2.0**power  # or that over batches.
+    assert loss(far**2, p=1) == 2.0**power
+    assert loss(np.stack([outlier, 1 / far]), batch_reduction=None) == [2.0**power, 2.0**-power]
+    assert loss(far, point_reduction="sum") == math.inf
+
+
+def test_a_bfloat16_mean_and_its_gradient_survive_a_square_that_overflows_float32():
+    x = torch.zeros(256, 1, dtype=torch.bfloat16)
+    x[0] = 2.0**66
+    loss = calipers.chamfer(x.requires_grad_(), torch.zeros_like(x[:1]))
+    assert loss == 2.0 ** (2 * 66 - 8)
+    assert torch.autograd.grad(loss, x)[0].flatten().tolist() == [2.0 ** (1 + 66 - 8)] + [0] * 255
+
+
+@pytest.mark.parametrize("mode", ["real", "symbolic"])
+def test_make_fx_traces_the_loss(mode):
+    x, y = points(4, 5, 3), points(4, 6, 3, seed=1)
+
+    def losses(a, b):
+        return calipers.chamfer(a, b) + torch.vmap(calipers.chamfer)(a, b)
+
+    assert torch.equal(make_fx(losses, tracing_mode=mode)(x, y)(2 * x, y), losses(2 * x, y))
 
 
 def test_autocast_gives_float32():

@@ -8,11 +8,9 @@ from torch import Tensor
 
 from .._arrays import as_input
 from . import neighbours
-from .operands import dense_tensor, float_tensors, tensor_beside, wants_derivative
+from .operands import dense_tensor, float_tensors, is_jit_tracing, tensor_beside, wants_derivative
 
 _ops = torch.ops.calipers
-# PyTorch is removing TorchScript.
-_is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
 
 
 def build(y: Any, metric: int, p: float) -> tuple[Any, Any]:
@@ -25,7 +23,7 @@ def build(y: Any, metric: int, p: float) -> tuple[Any, Any]:
         )
     if y.dim() != 2:
         raise RuntimeError(f"y has shape {tuple(y.shape)}, but must have 2 dimensions")
-    if torch.compiler.is_compiling() or _is_jit_tracing():
+    if torch.compiler.is_compiling() or is_jit_tracing():
         return y.detach().clone(), None
     # A tensor made in inference mode could not be saved for a later backward pass.
     with torch.inference_mode(False):
@@ -56,7 +54,7 @@ def _may_be_saved() -> bool:
     exporting = torch.compiler.is_exporting() and getattr(
         torch.compiler, "_is_exporting_flag", True
     )
-    return bool(exporting or _is_jit_tracing())
+    return bool(exporting or is_jit_tracing())
 
 
 def can_share(points: Tensor) -> bool:

@@ -1,12 +1,13 @@
 """The neighbour functions on tensors."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .operands import float_tensors, index_tensor
+from .operands import float_tensors, index_tensor, is_jit_tracing
 
 _ops = torch.ops.calipers
 
@@ -53,6 +54,18 @@ def lacks_rows(points: Tensor) -> bool:
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 
     return guard_or_false(points.shape[-2] == 0)
+
+
+def is_visibly_not_finite(total: Tensor) -> bool:
+    """False wherever a look at the values would break a trace, or wait for a GPU."""
+    if torch.compiler.is_compiling() or is_jit_tracing():
+        return False
+    if type(total) is not Tensor or not total.is_cpu:
+        return False
+    try:
+        return not math.isfinite((total.detach().sum() if total.ndim else total).item())
+    except RuntimeError:  # vmap and make_fx show no values.
+        return False
 
 
 def knn_backward(

@@ -14,6 +14,8 @@ from .._frames import unframed
 from .._points import map_once
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+# PyTorch is removing TorchScript.
+is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
 
 
 def dense_tensor(value: object) -> Tensor:
