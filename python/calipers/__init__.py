@@ -8,7 +8,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
-from . import _threadpoolctl  # noqa: F401
+from . import _threadpoolctl, _torch_load  # noqa: F401
 from ._chamfer import chamfer
 from ._distance import cdist, cdist_backward, pdist, pdist_backward
 from ._elementwise import acos, acos_backward, cast, div

@@ -114,6 +114,6 @@ def test_results_survive_a_default_torch_load(tmp_path):
     )
     torch.save(results, tmp_path / "results.pt")
     assert_identical(torch.load(tmp_path / "results.pt"), results)
-    for imports in ("torch, calipers", "calipers, calipers.torch, torch"):
+    for imports in ("torch, calipers", "calipers, torch"):
         program = f"import {imports}; print(torch.load('results.pt')[0].indices.tolist())"
         assert run_python(program, cwd=tmp_path).stdout.strip() == str(results[0].indices.tolist())
