@@ -9,7 +9,8 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import Array, are_tensors, write_into
 from ._errors import REFUSALS, name_function
-from ._points import float_arrays, metric_code, remeasured, was_widened
+from ._metrics import metric_code
+from ._points import float_arrays, remeasured, was_widened
 from ._types import AnyTensor, Metric
 
 if TYPE_CHECKING:

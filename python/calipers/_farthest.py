@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, overload
 from . import _native, _tensors
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
-from ._points import float_arrays, index_array, integer, metric_code
+from ._metrics import metric_code
+from ._points import float_arrays, index_array, integer
 from ._types import AnyTensor, Metric
 
 if TYPE_CHECKING:

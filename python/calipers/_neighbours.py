@@ -9,7 +9,8 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
-from ._points import float_arrays, index_array, integer, metric_code, optional_integer
+from ._metrics import metric_code
+from ._points import float_arrays, index_array, integer, optional_integer
 from ._results import Neighbours
 from ._types import AnyTensor, Metric
 

@@ -11,7 +11,8 @@ from . import _native, _tensors
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
 from ._neighbours import SearchOptions, padded_sets
-from ._points import float_arrays, index_array, metric_code, optional_integer, require_constant
+from ._metrics import metric_code
+from ._points import float_arrays, index_array, optional_integer, require_constant
 from ._results import NeighbourLists
 from ._types import AnyTensor, Metric
 

@@ -9,7 +9,8 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import Array, are_tensors, as_input
 from ._errors import REFUSALS, name_function
-from ._points import float_arrays, index_array, metric_code
+from ._metrics import metric_code
+from ._points import float_arrays, index_array
 from ._types import AnyTensor, Kernel, Metric
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from . import _neighbours, _reductions
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
 from ._index import Index
-from ._points import SIMILARITIES, float_arrays, integer, map_once, metric_code, own_name
+from ._metrics import SIMILARITIES, metric_code, own_name
+from ._points import float_arrays, integer, map_once
 from ._results import Neighbours
 from ._torch.index import as_arrays
 from ._torch.operands import float_tensors

@@ -19,7 +19,8 @@ from ._arrays import Array, as_input, is_plain
 from ._dense import require_dense
 from ._errors import REFUSALS, name_function
 from ._frames import unframed
-from ._points import METRICS, map_once, require_constant
+from ._metrics import METRICS
+from ._points import map_once, require_constant
 
 # Bound now, so that a program may put our functions in their place.
 try:

@@ -5,6 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
+# For each argument, the dimension that is mapped.
+Dims = Sequence[int | None]
+
 
 def logical_rank(tensor: Tensor | None, dim: int | None) -> int:
     """The rank that the mapped function sees."""
@@ -20,7 +23,7 @@ def mapped_first(tensor: Tensor | None, dim: int | None, size: int, rank: int) -
 
 
 def all_mapped_first(
-    tensors: Sequence[Tensor | None], dims: Sequence[int | None], size: int
+    tensors: Sequence[Tensor | None], dims: Dims, size: int
 ) -> list[Any]:
     """`mapped_first` for tensors that broadcast with each other."""
     rank = max(map(logical_rank, tensors, dims))

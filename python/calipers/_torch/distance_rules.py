@@ -1,6 +1,5 @@
 """What tracing, vmap and autocast need to know of the distance operators."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,10 +7,9 @@ import torch
 from torch import Tensor
 from torch.library import register_autocast, register_fake, register_vmap
 
-from .batching import all_mapped_first, logical_rank, unpadded
+from .batching import Dims, all_mapped_first, logical_rank, unpadded
 
 _ops = torch.ops.calipers
-Dims = Sequence[int | None]
 
 
 def check_points(*ranks: int) -> None:

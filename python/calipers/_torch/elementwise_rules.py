@@ -3,7 +3,6 @@
 Their results have the shapes, dtypes and strides of PyTorch's own, so those serve as the fakes.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,10 +10,9 @@ from torch import Tensor
 from torch.library import register_autocast, register_fake, register_vmap
 
 from .._elementwise import ROUNDING_MODES
-from .batching import all_mapped_first, logical_rank, mapped_first
+from .batching import Dims, all_mapped_first, logical_rank, mapped_first
 
 _ops = torch.ops.calipers
-Dims = Sequence[int | None]
 
 
 def _stand_in(operand: Tensor, is_number: bool) -> Any:

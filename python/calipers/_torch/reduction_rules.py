@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.library import register_autocast, register_fake, register_vmap
 
-from .batching import logical_rank, mapped_first
-from .distance_rules import Dims, batch_shape, check_points
+from .batching import Dims, logical_rank, mapped_first
+from .distance_rules import batch_shape, check_points
 
 _ops = torch.ops.calipers
 

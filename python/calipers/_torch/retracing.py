@@ -10,7 +10,7 @@ import torch
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.library import register_torch_dispatch
 
-from .._points import METRICS
+from .._metrics import METRICS
 from . import features
 
 _aten = torch.ops.aten
