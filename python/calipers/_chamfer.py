@@ -12,8 +12,8 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import Array
 from ._errors import REFUSALS, name_function
-from ._neighbours import padded_sets
 from ._metrics import METRICS, SIMILARITIES, metric_code
+from ._neighbours import padded_sets
 from ._points import map_once
 from ._results import ChamferPairs
 from ._types import AnyTensor, Metric

@@ -13,8 +13,8 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import Array, are_tensors, as_input
 from ._errors import REFUSALS, name_function
-from ._neighbours import of_single_query
 from ._metrics import metric_code, own_name
+from ._neighbours import of_single_query
 from ._points import float_arrays, integer, optional_integer
 from ._radius import ball, lists_or_counts
 from ._results import NeighbourLists, Neighbours

@@ -10,8 +10,8 @@ import numpy as np
 from . import _native, _tensors
 from ._arrays import Array, are_tensors
 from ._errors import REFUSALS, name_function
-from ._neighbours import SearchOptions, padded_sets
 from ._metrics import metric_code
+from ._neighbours import SearchOptions, padded_sets
 from ._points import float_arrays, index_array, optional_integer, require_constant
 from ._results import NeighbourLists
 from ._types import AnyTensor, Metric

@@ -22,9 +22,7 @@ def mapped_first(tensor: Tensor | None, dim: int | None, size: int, rank: int) -
     return tensor.reshape(size, *[1] * (rank + 1 - tensor.dim()), *tensor.shape[1:])
 
 
-def all_mapped_first(
-    tensors: Sequence[Tensor | None], dims: Dims, size: int
-) -> list[Any]:
+def all_mapped_first(tensors: Sequence[Tensor | None], dims: Dims, size: int) -> list[Any]:
     """`mapped_first` for tensors that broadcast with each other."""
     rank = max(map(logical_rank, tensors, dims))
     return [mapped_first(t, dim, size, rank) for t, dim in zip(tensors, dims, strict=True)]
