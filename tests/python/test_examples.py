@@ -5,13 +5,39 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import ROOT, run
+from matplotlib.image import imread
+from support import ROOT, computed_by_us, run, served
+
+import calipers
 
 EXAMPLES = ROOT / "examples"
 
 
 def output_of(*arguments):
     return run(sys.executable, *arguments, GLOO_SOCKET_IFNAME="lo").stdout
+
+
+def test_the_demo_checks_itself_and_draws_its_results(tmp_path, capsys):
+    picture = tmp_path / "build" / "demo.png"
+    with served("cdist", "knn", "reduce"):
+        runpy.run_path(EXAMPLES / "digits.py")["tour"](picture, 200)
+    assert float(re.search(r"vote labels ([\d.]+)%", capsys.readouterr().out)[1]) > 90
+    assert all(third.std() > 0.05 for third in np.array_split(imread(picture)[..., :3], 3, 1))
+
+
+def test_a_contrastive_loss_separates_the_digits(capsys):
+    # The block ends the example's own enable().
+    with calipers.enabled(), served("cdist", "cdist_backward"), torch.random.fork_rng([]):
+        runpy.run_path(EXAMPLES / "contrastive_loss.py")
+    first, *_, last = map(float, re.findall(r"([\d.]+)%", capsys.readouterr().out))
+    assert first < 90 < last
+
+
+@pytest.mark.parametrize("name", ["embedding_search.py", "estimators.py"])
+def test_the_examples_on_digits_check_themselves(name, capsys):
+    with computed_by_us():
+        runpy.run_path(EXAMPLES / name)
+    assert float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]) > 85
 
 
 def test_k_means_sorts_the_digits():
