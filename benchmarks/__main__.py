@@ -20,6 +20,7 @@ from . import (
     kernels,
     neighbours,
     radius,
+    record,
     reductions,
     slow_data,
 )
@@ -59,11 +60,14 @@ def main() -> None:
     kernels.add_option(parser)
     parser.add_argument("--json", type=Path, help="also save each case's times to this file")
     peers = parser.add_mutually_exclusive_group()
-    peers.add_argument("--chart", type=Path, help="also draw the ratios, to an SVG or PNG file")
+    peers.add_argument("--chart", type=Path, help="also draw the means, to an SVG or PNG file")
+    peers.add_argument("--record", action="store_true", help="write the figures into the manual")
     peers.add_argument("--alone", action="store_true", help="time Calipers without its peers")
     options = parser.parse_args()
     if unknown := set(options.suites).difference(SUITES):
         parser.error(f"unknown suite {unknown.pop()!r}")
+    if options.record and options.k:
+        parser.error("--record takes whole suites, and so no -k")
 
     kernels.select(options.instruction_set)
     results = {}
@@ -77,13 +81,16 @@ def main() -> None:
             if options.alone:
                 chosen = (replace(case, peers=(), product=None) for case in chosen)
             results[name] = report(chosen, options.seconds)
-            if options.json:  # Saved after each suite, so that an interrupted run keeps them.
+            # Saved after each suite, so that an interrupted run keeps them.
+            if options.record:
+                record.record(name, results[name], machine.rpartition(", torch")[0])
+            if options.json:
                 suites = {suite: list(map(asdict, done)) for suite, done in results.items()}
                 saved = {"machine": machine, "kernels": libraries, "suites": suites}
                 options.json.write_text(json.dumps(saved, indent=1))
     if options.chart:
-        titled = {SUITES[name][0]: done for name, done in results.items() if done}
-        chart.draw(titled, machine, options.chart)
+        parts = (record.speed_ups(name, done).items() for name, done in results.items())
+        chart.draw({name: found for part in parts for name, (_, found) in part}, options.chart)
 
 
 if __name__ == "__main__":

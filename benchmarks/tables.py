@@ -1,4 +1,4 @@
-"""Prints results as Markdown."""
+"""Prints results as Markdown, in the form that docs/performance.md holds them."""
 
 import statistics
 import sys
@@ -20,13 +20,21 @@ def show_progress(text: str) -> None:
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+def format_ratio(ratio: float) -> str:
+    """Two digits, which is more than the runs of a shared machine agree on."""
+    return f"{ratio:.{2 if ratio < 0.995 else 1 if ratio < 9.95 else 0}f}x"
+
+
+def format_table(rows: Sequence[Mapping[str, str]]) -> str:
     """Each row maps headings to cells. A column without any cell is left out."""
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
     body = ([row[heading] for heading in headings] for row in rows)
-    for cells in (headings, ["---"] * len(headings), *body):
-        print(f"| {' | '.join(cells)} |")
-    print()
+    lines = headings, ["---"] * len(headings), *body
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def print_table(rows: Sequence[Mapping[str, str]]) -> None:
+    print(format_table(rows))
 
 
 def cells_of(result: Result) -> dict[str, str]:
@@ -55,7 +63,9 @@ def print_summary(results: Sequence[Result]) -> None:
         if result.shortfalls
     ]
     if under:
-        print(f"Under their floor, {len(under)} of {len(results)}: {'; '.join(under)}.\n")
+        # A floor is the least ratio that a case should reach: a developer's aim, and no figure.
+        note = f"Under their floor, {len(under)} of {len(results)}: {'; '.join(under)}.\n"
+        print(note, file=sys.stderr)
     wrong = [
         f"{timing.name} on {result.name} ({timing.error:.0e})"
         for result in results

@@ -1,5 +1,7 @@
-"""The search benchmarks run, and each contender's result is right. Their times are not judged."""
+"""The benchmarks run, check each contender's result and record figures. No time is judged."""
 
+import shutil
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -48,3 +50,33 @@ def test_small_cases_of_the_suites_of_scikit_learn_and_scipy():
     """
     errors = list(map(float, run_python(program, cwd=ROOT).stdout.split()))
     assert len(errors) == 9 and all(error < 1e-10 for error in errors)
+
+
+def test_recording_a_suite_renews_its_figures_everywhere_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    record, harness = (import_module(f"benchmarks.{name}") for name in ("record", "harness"))
+    assert record.readme() == (ROOT / "README.md").read_text()
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    ours = harness.Timing("Calipers", 1, None)
+    results = [
+        harness.Result(name, ours, [harness.Timing("Other", seconds, None)], None, ["a floor"])
+        for name, seconds in (("a, p=2", 100), ("b, p=2.5", 900))
+    ]
+    record.record("distances", results, "Some CPU", tmp_path)
+
+    page, readme, chart = (
+        (tmp_path / name).read_text() for name in (record.PAGE, record.README, record.CHART)
+    )
+    before = (ROOT / record.PAGE).read_text()
+    assert [line for line in page.splitlines() if line not in before][:2] == [
+        "| `distances` | stock PyTorch | 2 | 300x | 100x | Some CPU |",
+        "| `distances`, p=2 | stock PyTorch | 1 | 100x | 100x | Some CPU |",
+    ]
+    assert "| b, p=2.5 | 1 s | 900 s | Other | 900.00x |\n\n<!-- end -->" in page
+    assert (
+        page.partition("## A gradient penalty")[2] == before.partition("## A gradient penalty")[2]
+    )
+    assert "floor" not in page
+    assert '[300x](docs/performance.md#summary "distances")' in readme
+    assert ">300x<" in chart
