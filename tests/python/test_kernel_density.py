@@ -138,3 +138,8 @@ def test_a_grid_search_in_two_processes_finds_the_best_bandwidth():
     expected = np.log(exact_density(*halves, "gaussian", 0.9)).sum()
     assert search.best_params_ == {"bandwidth": 0.9}
     assert search.cv_results_["split1_test_score"][1] == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_bandwidth_whose_inverse_square_overflows():
+    log_density = KernelDensity(bandwidth=1e-160).fit([[0.0]]).score([[0.0]])
+    assert log_density == pytest.approx(160 * np.log(10) - np.log(2 * np.pi) / 2, rel=1e-13)

@@ -55,7 +55,7 @@ class KernelDensity(neighbors.KernelDensity):
 
     def score_samples(self, X: Any) -> Any:
         """The logarithm of the density at each row of `X`."""
-        if self._p is None or not self._serves(self._p):
+        if self._p is None or not self._serves(self._p) or not _is_usual(self.bandwidth_):
             return super().score_samples(X)
         queries = validate_data(self, X, dtype=np.float64, reset=False)
         (count, columns), h = self._points.shape, float(self.bandwidth_)
@@ -110,6 +110,11 @@ class KernelDensity(neighbors.KernelDensity):
                 terms *= self._weights.take(indices)
             sums[rows] = np.add.reduceat(terms, offsets[:-1])
         return sums
+
+
+def _is_usual(bandwidth: float) -> bool:
+    """Whether 1 / bandwidth^2 stays within float64."""
+    return 1e-150 < float(bandwidth) < 1e150
 
 
 def _chunks(counts: Array) -> Iterator[Array]:
