@@ -140,7 +140,7 @@ def show_reduction(images: Tensor) -> Tensor:
 def draw_digits(axes: Axes, grid: Tensor, title: str, caption: str) -> None:
     """`grid` is (rows, columns, pixels)."""
     framed = torch.nn.functional.pad(grid.unflatten(2, (SIDE, SIDE)), (1, 1, 1, 1))
-    axes.imshow(framed.transpose(1, 2).flatten(2).flatten(0, 1), cmap="gray_r")
+    axes.imshow(framed.transpose(1, 2).flatten(2).flatten(0, 1).numpy(), cmap="gray_r")
     axes.set(title=title, xlabel=caption, xticks=[], yticks=[], frame_on=False)
 
 
@@ -149,7 +149,7 @@ def draw(
 ) -> Figure:
     figure = Figure((13, 5), layout="constrained")
     left, middle, right = figure.subplots(1, 3, width_ratios=(5, 3, 3))
-    dots = left.scatter(*plane.T, c=labels, s=8, cmap="tab10", vmin=-0.5, vmax=9.5)
+    dots = left.scatter(*plane.T.numpy(), c=labels.numpy(), s=8, cmap="tab10", vmin=-0.5, vmax=9.5)
     left.legend(*dots.legend_elements(num=None), loc="center left", bbox_to_anchor=(1, 0.5))
     left.set(title="torch.cdist under calipers.enable()", xticks=[], yticks=[])
     left.set_xlabel("The digits in a plane, at about their distances")

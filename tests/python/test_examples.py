@@ -7,6 +7,7 @@ import pytest
 import torch
 from matplotlib.image import imread
 from support import ROOT, computed_by_us, run, served
+from threadpoolctl import threadpool_limits
 
 import calipers
 
@@ -17,6 +18,14 @@ def output_of(*arguments):
     return run(sys.executable, *arguments, GLOO_SOCKET_IFNAME="lo").stdout
 
 
+@pytest.fixture
+def one_thread():
+    """These run in the test's own process, and their calls are too small to share."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.mark.usefixtures("one_thread")
 def test_the_demo_checks_itself_and_draws_its_results(tmp_path, capsys):
     picture = tmp_path / "build" / "demo.png"
     with served("cdist", "knn", "reduce"):
@@ -25,6 +34,7 @@ def test_the_demo_checks_itself_and_draws_its_results(tmp_path, capsys):
     assert all(third.std() > 0.05 for third in np.array_split(imread(picture)[..., :3], 3, 1))
 
 
+@pytest.mark.usefixtures("one_thread")
 def test_a_contrastive_loss_separates_the_digits(capsys):
     # The block ends the example's own enable().
     with calipers.enabled(), served("cdist", "cdist_backward"), torch.random.fork_rng([]):
@@ -33,6 +43,7 @@ def test_a_contrastive_loss_separates_the_digits(capsys):
     assert first < 90 < last
 
 
+@pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize("name", ["embedding_search.py", "estimators.py"])
 def test_the_examples_on_digits_check_themselves(name, capsys):
     with computed_by_us():
