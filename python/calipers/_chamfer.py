@@ -14,7 +14,7 @@ from ._arrays import Array
 from ._errors import REFUSALS, name_function
 from ._metrics import METRICS, SIMILARITIES, metric_code
 from ._neighbours import padded_sets
-from ._points import map_once
+from ._points import in_dtype, map_once
 from ._results import ChamferPairs
 from ._types import AnyTensor, Metric
 
@@ -142,14 +142,14 @@ def _loss(
     if x.dtype == y.dtype and x.dtype.itemsize == 2:
         # A distance overflows 16 bits, and its share of the gradient underflows, long before the
         # mean and its gradient do.
-        x, y = map_once(lambda cloud: _cast(xp, cloud, xp.float32), (x, y))
+        x, y = map_once(lambda cloud: in_dtype(cloud, xp.float32), (x, y))
     reductions = point_reduction, batch_reduction
     with np.errstate(over="ignore", invalid="ignore") if xp is np else nullcontext():
         total = _total(search, x, y, *reductions)
         if _seems_to_overflow(xp, total) and (degree := _degree(search)):
             again = _total(search, x * _SHRINKAGE, y * _SHRINKAGE, *reductions)
             total = xp.where(xp.isfinite(total), total, again / _SHRINKAGE**degree)[()]
-    return _cast(xp, total, dtype)
+    return in_dtype(total, dtype)
 
 
 def _total(
@@ -215,7 +215,3 @@ def _reduce_points(xp: Any, distances: Any, indices: Any, reduction: str, padded
         return distances.sum(-1)
     # Under vmap, PyTorch cannot divide by a size that is symbolic.
     return distances.sum(-1) / (indices >= 0).sum(-1).clip(1) if padded else distances.mean(-1)
-
-
-def _cast(xp: Any, values: Any, dtype: Any) -> Any:
-    return values.astype(dtype) if xp is np else values.to(dtype)

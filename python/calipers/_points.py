@@ -1,5 +1,6 @@
 """Checks and converts the points, counts and indices that all distance functions take."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -68,6 +69,18 @@ def map_once(convert: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
             first += 1
         results.append(results[first] if first < len(results) else convert(value))
     return results
+
+
+def in_dtype(values: Any, dtype: Any) -> Any:
+    """An array or a tensor, converted."""
+    return values.to(dtype) if are_tensors(values) else values.astype(dtype)
+
+
+def exceeds_float32(number: object) -> bool:
+    """Whether it is a finite number that float32 would flush, make subnormal or overflow."""
+    if not isinstance(number, int | float):
+        return False
+    return 0 < abs(number) < 2.0**-126 or 2.0**127 < abs(number) < math.inf
 
 
 def was_widened(given: Any, dist: Any) -> bool:

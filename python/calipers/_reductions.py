@@ -10,7 +10,7 @@ from . import _native, _tensors
 from ._arrays import Array, are_tensors, as_input
 from ._errors import REFUSALS, name_function
 from ._metrics import metric_code
-from ._points import float_arrays, index_array
+from ._points import exceeds_float32, float_arrays, in_dtype, index_array, map_once
 from ._types import AnyTensor, Kernel, Metric
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ def kernel_matmul_backward(
         _require_arrays(grad, x, y, v, lengthscale)
         operands, flat = kernel_operands(x, y, v, kernel, lengthscale, x_lengths, y_lengths)
         grad = as_input(grad)[..., None] if flat else grad
-        return _gradients(operands, grad, None, flat, x, lengthscale)
+        return _gradients(operands, grad, flat, x, lengthscale)
     except REFUSALS as error:
         name_function("kernel_matmul_backward", error)
         raise
@@ -155,13 +155,15 @@ def logsumexp_backward(
     try:
         _require_arrays(grad, x, y, bias, scale)
         operands = log_operands(x, y, bias, scale, metric, p, x_lengths, y_lengths)
-        return _gradients(operands, as_input(grad)[..., None], reduce(operands), True, x, scale)
+        return _gradients(operands, as_input(grad)[..., None], True, x, scale)
     except REFUSALS as error:
         name_function("logsumexp_backward", error)
         raise
 
 
 def reduce(operands: Operands) -> Any:
+    if _needs_float64(operands):
+        return in_dtype(reduce(_in_float64(operands)), operands.x.dtype)
     if are_tensors(operands.x):
         return _tensors.reductions.reduce(*operands)
     return _native.reduce(operands)
@@ -231,7 +233,8 @@ def _converted(
     scale = as_input(scale)
     if not np.can_cast(scale.dtype, np.float64, "same_kind"):
         raise TypeError(f"{name} is {scale.dtype}, but must be real")
-    scale = np.atleast_1d(scale.astype(np.float64 if x.dtype == np.float64 else np.float32))
+    wide = x.dtype == np.float64 or any(map(exceeds_float32, scale.ravel().tolist()))
+    scale = np.atleast_1d(scale.astype(np.float64 if wide else np.float32))
     return (
         x,
         y,
@@ -252,14 +255,28 @@ def _in_all_batches(x: Any, values: Any, scale: Any) -> Any:
     return np.broadcast_to(x, (*batch, *x.shape[-2:]))
 
 
+def _needs_float64(operands: Operands) -> bool:
+    """The library rounds the scale of narrower points to float32, which cannot hold this one."""
+    return bool(operands.x.dtype.itemsize < operands.scale.dtype.itemsize == 8)
+
+
+def _in_float64(operands: Operands) -> Operands:
+    x, y, values = map_once(lambda part: in_dtype(part, operands.scale.dtype), operands[:3])
+    return operands._replace(x=x, y=y, values=values)
+
+
 def _require_arrays(*values: Any) -> None:
     if are_tensors(*values):
         raise TypeError("this takes arrays; tensors get their gradients from autograd")
 
 
 def _gradients(
-    operands: Operands, grad: Any, out: Array | None, flat: bool, given_x: Any, given_scale: Any
+    operands: Operands, grad: Any, flat: bool, given_x: Any, given_scale: Any
 ) -> tuple[Array, ...]:
+    if _needs_float64(operands):
+        *wide, of_scale = _gradients(_in_float64(operands), grad, flat, given_x, given_scale)
+        return *(gradient.astype(operands.x.dtype) for gradient in wide), of_scale
+    out = reduce(operands) if operands.kind == _LOGSUMEXP else None
     x, y, values, scale = operands[:4]
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     gradients = (

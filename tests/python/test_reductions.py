@@ -291,3 +291,23 @@ def test_bad_input(kind):
     ):
         with pytest.raises(errors, match=f"^logsumexp: {cause}"):
             calipers.logsumexp(x, y, bias, **options)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.as_tensor])
+def test_a_scale_that_float32_cannot_hold_is_kept(convert):
+    x, v = convert(np.zeros((1, 1), np.float32)), convert(np.ones(1, np.float32))
+    for power in (-80, 80):
+        got = calipers.logsumexp(x, x + 2.0**power, scale=4.0**-power)
+        assert (got.tolist(), got.dtype) == ([-1], x.dtype)
+    got = calipers.kernel_matmul(x, x + 2.0**120, v, kernel="energy", lengthscale=[2.0**130])
+    assert (got.tolist(), got.dtype) == ([-(2.0**-10)], x.dtype)
+
+
+def test_a_scale_that_float32_cannot_hold_has_gradients():
+    x = np.zeros((1, 1), np.float32)
+    gradients = calipers.logsumexp_backward([1], x, x + 2.0**80, scale=2.0**-160)
+    assert [part.item() for part in gradients] == [2.0**-79, -(2.0**-79), 1, -(2.0**160)]
+    assert gradients[0].dtype == np.float32
+    query = torch.zeros(1, 1, requires_grad=True)
+    logs = calipers.logsumexp(query, torch.full((1, 1), 2.0**80), scale=2.0**-160)
+    assert torch.autograd.grad(logs, query)[0] == 2.0**-79

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from .._points import exceeds_float32
 from .operands import float_tensors, index_tensor, tensor_beside
 
 reduce = torch.ops.calipers.reduce.default
@@ -21,7 +23,7 @@ def converted(
     elif isinstance(values, Tensor) and not (values.is_floating_point() or values.is_complex()):
         values = values.to(y.dtype)
     x, y, values = float_tensors(x, y, values)
-    dtype = torch.float64 if x.dtype == torch.float64 else torch.float32
+    dtype = torch.float64 if x.dtype == torch.float64 or _is_extreme(scale) else torch.float32
     if not x.is_cpu:
         _check_numbers(scale, name)
     if isinstance(scale, int | float | torch.SymFloat):
@@ -34,6 +36,14 @@ def converted(
         raise TypeError(f"{name} is {scale.dtype}, but must be real")
     lengths = index_tensor("x_lengths", x_lengths, x), index_tensor("y_lengths", y_lengths, x)
     return x, y, values, torch.atleast_1d(scale.to(dtype)), *lengths
+
+
+def _is_extreme(scale: Any) -> bool:
+    """The values of a tensor are not looked at, nor numbers that a trace may keep symbolic."""
+    if isinstance(scale, Tensor) or torch.compiler.is_compiling():
+        return False
+    numbers = scale.ravel().tolist() if isinstance(scale, np.ndarray | np.generic) else scale
+    return any(map(exceeds_float32, numbers if isinstance(numbers, list | tuple) else (numbers,)))
 
 
 def _check_numbers(scale: Any, name: str) -> None:
