@@ -1,5 +1,6 @@
 """The named tuples that searches return. Each holds arrays or tensors."""
 
+import sys
 from typing import Generic, NamedTuple
 
 from ._types import Kind
@@ -32,5 +33,12 @@ class ChamferPairs(NamedTuple, Generic[Kind]):
     y_indices: Kind | None = None
 
 
+def allow_in_torch_load() -> None:
+    """By default `torch.load` makes only listed classes. These are safe, as they run no code."""
+    if (serialization := sys.modules.get("torch.serialization")) is not None:
+        serialization.add_safe_globals([Neighbours, NeighbourLists, ChamferPairs])
+
+
 # Saved results name their class by its module, and must outlast any move of this file.
 Neighbours.__module__ = NeighbourLists.__module__ = ChamferPairs.__module__ = "calipers"
+allow_in_torch_load()

@@ -1,7 +1,7 @@
-"""Importing this lets a default `torch.load` read results, whichever package is imported first.
+"""Importing this lets a default `torch.load` read results, also if torch is imported later.
 
-It makes only the classes that were listed with `torch.serialization`. Ours are safe, as they run no
-code. Importing that module takes seconds, so the listing waits until someone else does.
+Their classes must be listed with `torch.serialization`. Importing that module takes seconds, so the
+listing waits until someone else does.
 """
 
 import sys
@@ -9,13 +9,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ._results import ChamferPairs, NeighbourLists, Neighbours
+from ._results import allow_in_torch_load
 
 _SERIALIZATION = "torch.serialization"
-
-
-def _list_results() -> None:
-    sys.modules[_SERIALIZATION].add_safe_globals([Neighbours, NeighbourLists, ChamferPairs])
 
 
 class _ListingLoader:
@@ -31,7 +27,7 @@ class _ListingLoader:
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         self._loader.exec_module(module)
-        _list_results()
+        allow_in_torch_load()
 
 
 class _ListingFinder:
@@ -45,7 +41,5 @@ class _ListingFinder:
         return None
 
 
-if _SERIALIZATION in sys.modules:
-    _list_results()
-else:
+if _SERIALIZATION not in sys.modules:
     sys.meta_path.insert(0, _ListingFinder())

@@ -6,8 +6,10 @@ except ModuleNotFoundError as error:
     error.add_note("This part of calipers needs PyTorch: pip install 'calipers[torch]'")
     raise
 
+from .._results import allow_in_torch_load
 from .build import adapter_library
 
+allow_in_torch_load()
 torch.ops.load_library(adapter_library())
 
 # After loading: these add shape and batching rules to the adapter's operators.
