@@ -2,6 +2,7 @@
 
 #include "cpu/operators.h"
 #include "cpu/search/index.h"
+#include "cpu/search/no_columns.h"
 #include "cpu/search/scan.h"
 #include "cpu/search/tree/nearest.h"
 
@@ -23,6 +24,11 @@ class Search {
 
   void Run(Driver& driver) const {
     driver.Once([&] { CheckSearch(driver.data(), given_); });
+    if (given_.pairs.depth == 0) {
+      if (given_.of_x) SearchNearestWithoutColumns<T>(driver, given_, *given_.of_x);
+      if (given_.of_y) SearchNearestWithoutColumns<T>(driver, given_.Swapped(), *given_.of_y);
+      return;
+    }
     if (tries_query_lanes_) {
       if (RunInQueryLanes(driver)) return;
       driver.FallBack();

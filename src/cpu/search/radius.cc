@@ -2,6 +2,7 @@
 
 #include "cpu/operators.h"
 #include "cpu/search/index.h"
+#include "cpu/search/no_columns.h"
 #include "cpu/search/radius_scan.h"
 #include "cpu/search/tree/within.h"
 
@@ -23,7 +24,9 @@ class RadiusSearch {
     driver.Once([&] { CheckSearch(driver.data(), job_); });
     RadiusLists<T> lists(job_, driver);
     if (copy_) copy_->Run(driver);
-    if (route_.tree) {
+    if (job_.pairs.depth == 0) {
+      SearchRadiusWithoutColumns(driver, lists, radius_);
+    } else if (route_.tree) {
       SearchRadiusInTree(driver, lists, radius_, route_.tree->of_x, *kernels_);
     } else {
       SearchRadiusByScan(driver, lists, radius_, route_, *kernels_);
