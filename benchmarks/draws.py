@@ -22,8 +22,9 @@ from .reductions import Sum
 
 MOST_ELEMENTS = 3e7
 MOST_STORED_PAIRS = 3e7
-# A search of a cloud does not meet every pair, and neither do its peers.
-MOST_CLOUD_PAIRS = 1e11
+# A tree meets few of a cloud's pairs, but those of the peers meet all pairs of equal points.
+MOST_CLOUD_PAIRS = 3e9
+MOST_PAIRS_AT_THE_ORIGIN = 2e8
 MOST_CLOUD_POINTS = 3e5
 MOST_TERMS = {2: 3e9, 1: 5e8, math.inf: 5e8}
 MOST_OTHER_TERMS = 3e7
@@ -128,8 +129,9 @@ def matrix(rng: random.Random) -> Draw:
 
 def _cloud(rng: random.Random, square: bool, least_rows: int, takes_nan: bool = False) -> Workload:
     rows = least_rows, MOST_CLOUD_POINTS
-    x, y = _shapes(rng, MOST_CLOUD_PAIRS, math.inf, columns=(2, 8), rows=rows, square=square)
     kind = rng.choice([kind for kind in clouds.KINDS if takes_nan or "NaN" not in kind])
+    pairs = MOST_PAIRS_AT_THE_ORIGIN if "origin" in kind else MOST_CLOUD_PAIRS
+    x, y = _shapes(rng, pairs, math.inf, columns=(2, 8), rows=rows, square=square)
     return Workload(x, None if square else y, cloud=kind, dtype=_wide_dtype(rng))
 
 
@@ -199,7 +201,13 @@ def reduction(rng: random.Random) -> Draw:
     work = Workload(x, None if square else y, backward=backward, dtype=_wide_dtype(rng))
     width = 1 if kind == LOGSUMEXP else rng.choice([1, _size(rng, 32)])
     scale = 3 / x[-1] if kind == LOGSUMEXP else math.sqrt(x[-1])
-    return Draw(through, partial(Sum(kind, work, scale, width).case, through))
+
+    def build() -> Case:
+        # KeOps would compile for each new shape, and is the slowest peer in the fixed cases.
+        case = Sum(kind, work, scale, width).case(through)
+        return replace(case, peers=[peer for peer in case.peers if peer.name != "KeOps"])
+
+    return Draw(through, build)
 
 
 def second_derivative(rng: random.Random) -> Draw:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 import calipers
-from calipers._points import METRICS
+from calipers._metrics import METRICS
 from calipers._reductions import KERNELS
 
 from .distances import Workload

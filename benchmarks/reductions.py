@@ -109,7 +109,11 @@ def in_blocks(
 
 
 PEERS: dict[str, dict[str, Reduce]] = {
-    "cpu": {"KeOps": with_keops, "torch in blocks": partial(in_blocks, None)},
+    "cpu": {
+        "KeOps": with_keops,
+        "torch in blocks": partial(in_blocks, None),
+        "torch in blocks of 2^18": partial(in_blocks, 2**18),
+    },
     # Small blocks stay in the L2 cache, and large ones take fewer launches.
     "cuda": {f"torch in blocks of 2^{bits}": partial(in_blocks, 2**bits) for bits in (23, 25, 28)},
 }

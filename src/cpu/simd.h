@@ -240,9 +240,13 @@ struct Lanes<V> {
   }
 
   static HWY_INLINE V Ldexp(V v, V exponent) { return MulByFloorPow2(v, exponent); }
+  static HWY_INLINE V NormalLdexp(V v, V exponent) { return Ldexp(v, exponent); }
 #else
   static HWY_INLINE V Decompose(V v, V& exponent) { return BitFields<V>::Decompose(v, exponent); }
   static HWY_INLINE V Ldexp(V v, V exponent) { return BitFields<V>::Ldexp(v, exponent); }
+  static HWY_INLINE V NormalLdexp(V v, V exponent) {
+    return BitFields<V>::NormalLdexp(v, exponent);
+  }
 #endif
 };
 

@@ -18,6 +18,9 @@ struct Lanes<V> {
     return BitFields<V>::Decompose(v, exponent);
   }
   CALIPERS_INLINE static V Ldexp(V v, V exponent) { return BitFields<V>::Ldexp(v, exponent); }
+  CALIPERS_INLINE static V NormalLdexp(V v, V exponent) {
+    return BitFields<V>::NormalLdexp(v, exponent);
+  }
 
   CALIPERS_INLINE static V ProductError(V a, V b) { return MulSub(a, b, a * b); }
   CALIPERS_INLINE static V Residual(V a, V q, V b) { return NegMulAdd(q, b, a); }

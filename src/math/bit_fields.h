@@ -1,4 +1,5 @@
-// Decompose and Scale of math/lanes.h, for hardware that has no instructions for them.
+// Decompose and both kinds of Ldexp of math/lanes.h, for hardware that has no instructions for
+// them.
 #pragma once
 
 #include <numbers>
@@ -30,6 +31,12 @@ class BitFields {
     const auto first = ShiftLeft<kMantissaBits>(ShiftRight<1>(fields));
     const auto second = ShiftLeft<kMantissaBits>(fields) - first;
     return v * BitsAs<T>(first) * BitsAs<T>(second);
+  }
+
+  // One factor is enough here. Where its exponent field fills up, it is infinite.
+  CALIPERS_INLINE static V NormalLdexp(V v, V exponent) {
+    const V field = Min(exponent, Splat<V>(kBias + 1)) + Splat<V>(kWholeShift + kBias);
+    return v * BitsAs<T>(ShiftLeft<kMantissaBits>(BitsAs<Bits>(field)));
   }
 
  private:

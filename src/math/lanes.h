@@ -16,8 +16,9 @@ namespace calipers::math {
 //   Splat(Scalar)
 //   Decompose(v, exponent)      m in [sqrt(1/2), sqrt(2)] with v = m 2^exponent, for finite v > 0
 //   Ldexp(v, exponent)          v 2^exponent, for any whole exponent and v near 1
-//   ProductError(a, b)          a b less its rounded value, exactly, for a and b near 1 or below
-//   Larger(a, b)                the maximum of values with a clear sign bit; NaN wins
+//   NormalLdexp(v, exponent)    the same, but faster, where 2^exponent is not below the normal
+//   range ProductError(a, b)          a b less its rounded value, exactly, for a and b near 1 or
+//   below Larger(a, b)                the maximum of values with a clear sign bit; NaN wins
 //   As<T>(v)                    static_cast, but a float saturates an integer (of 32 or 64 bits)
 //   BitsAs<T>(v)                std::bit_cast
 //   Residual(a, q, b)           about a - q b, with its exact sign even where there is no FMA

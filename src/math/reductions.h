@@ -26,7 +26,7 @@ CALIPERS_INLINE V Exp(double rate, V v) {
   const V exponent = v * Splat<V>(rate * std::numbers::log2e);
   const V whole = Round(exponent);
   return IfThenZeroElse(exponent < Splat<V>(LimitsOf<V>::min_exponent - 1),
-                        Lanes<V>::Ldexp(Exp2NearZero(exponent - whole), whole));
+                        Lanes<V>::NormalLdexp(Exp2NearZero(exponent - whole), whole));
 }
 
 // Coincident points pass on no gradient, though a kernel with a kink has no weight there.

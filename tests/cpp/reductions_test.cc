@@ -106,8 +106,9 @@ TEST_P(CpuReductions, MatchTheirDefinitionsAroundEveryEdge) {
 
 TEST_P(CpuReductions, AreTheSameForEveryThreadCount) {
   for (const auto& [ways, m, n, depth] : {std::tuple("tree, skipped", 2100, 2100, 2),
-                                          {"merged", 30, 9000, 5},
-                                          {"product", 300, 300, 70}}) {
+                                          {"merged, mirrored", 30, 9000, 5},
+                                          {"direct, mirrored", 1500, 700, 12},
+                                          {"product, mirrored", 300, 300, 70}}) {
     for (const auto kind : {CALIPERS_MATERN52, CALIPERS_LOGSUMEXP}) {
       const Sum<float> sum(kind, m, n, depth, 1, 1);
       if (kind == CALIPERS_MATERN52) sum.scale.values()[0] = depth == 2 ? 0.05 : 5;

@@ -13,7 +13,7 @@ from reduction_reference import (
     log_pair,
     with_gradients,
 )
-from support import forced, served, taken
+from support import forced, served, taken, took
 from torch.func import grad, hessian, jacfwd, jacrev, vmap
 from torch.testing import assert_close
 
@@ -47,6 +47,18 @@ def test_values_and_gradients_on_each_route(ways, instruction_set):
         for options in METRICS:
             ours, dense = (with_gradients(f, x, y, bias, 9 * each[0]) for f in log_pair(**options))
             assert_close(ours, dense, rtol=1e-11, atol=1e-11)
+
+
+@pytest.mark.cpu_kernels
+@pytest.mark.parametrize("wanted", [(0, 1, 2), (0, 1), (0, 2)])
+@pytest.mark.parametrize(("m", "n"), [(250, 300), (300, 250)])
+def test_one_pass_gives_the_gradients_of_both_sides(wanted, m, n, instruction_set):
+    *inputs, grad = tensors((m, 40), (n, 40), (n, 3), (m, 3))
+    leaves = [inputs[place].requires_grad_() for place in wanted]
+    with took("mirrored"):
+        found = torch.autograd.grad(calipers.kernel_matmul(*inputs, lengthscale=6), leaves, grad)
+    dense = torch.autograd.grad(dense_kernel_matmul(*inputs, "gaussian", 6), leaves, grad)
+    assert_close(found, dense, rtol=1e-11, atol=1e-11)
 
 
 @pytest.mark.parametrize("ways", [("direct", "mirrored"), ("product", "mirrored")])

@@ -2,39 +2,11 @@
 // know whether the weights were stored or recomputed, nor where the gradients are added up.
 #pragma once
 
+#include "cpu/gradient/compensated_rows.h"
 #include "cpu/gradient/weigher.h"
 #include "cpu/pairs/packer.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
-
-// Calls body(row, column, count) for each vector's worth of some rows. Dense rows are taken as one.
-template <class T, class Body>
-HWY_INLINE void ForEachInRows(int64_t rows, int64_t width, bool dense, const Body& body) {
-  ForEachVector<T>(dense ? rows * width : width, [&](int64_t c, auto count) {
-    for (int64_t i = 0; i < (dense ? 1 : rows); ++i) body(i, c, count);
-  });
-}
-
-// `errors` lie as the sums do. If they are null, the terms are added plainly.
-template <class T>
-HWY_INLINE void AddCompensatedRows(Rows<T> terms, int rows, int width, const Matrix& sums,
-                                   T* errors) {
-  const Tag<T> d;
-  const bool dense = terms.stride == width && sums.row_stride == width;
-  ForEachInRows<T>(rows, width, dense, [&](int64_t i, int64_t c, auto count) {
-    const int64_t at = i * sums.row_stride + c;
-    const Vec<T> term = LoadUpTo(d, terms[i] + c, count);
-    Vec<T> sum = LoadUpTo(d, sums.As<T>() + at, count);
-    if (errors == nullptr) {
-      sum += term;
-    } else {
-      Vec<T> error = LoadUpTo(d, errors + at, count);
-      math::AddCompensated(term, sum, error);
-      StoreUpTo(error, d, errors + at, count);
-    }
-    StoreUpTo(sum, d, sums.As<T>() + at, count);
-  });
-}
 
 // Whether lanes should be rows of y, because the columns would leave many of them empty.
 template <class T>
@@ -59,6 +31,7 @@ class BlockSlopes {
         y_(TakeRows(pairs_.y, arena)),
         grad_x_(TakeRows(pairs_.x, arena)),
         grad_y_(TakeRows(pairs_.y, arena)),
+        x_columns_(arena.Take<T>(pairs_in_lanes_ ? pairs_.depth * kGradientBlock : 0)),
         y_columns_(arena.Take<T>(pairs_in_lanes_ ? pairs_.depth * kGradientBlock : 0)),
         grad_y_columns_(arena.Take<T>(pairs_in_lanes_ ? pairs_.depth * kGradientBlock : 0)) {}
 
@@ -77,14 +50,15 @@ class BlockSlopes {
       // The gradient is linear in rows that packing rounds, so their remainders can follow them.
       for (const UnitPart part : {UnitPart::kRounded, UnitPart::kRemainder}) {
         if (part == UnitPart::kRemainder && !weighed.needs_remainders) break;
-        Pack(x_packer_, x_points.From(0, k), x.rows, padded_rows, width, part, x_);
-        Pack(y_packer_, y_points.From(0, k), y.rows, y.rows, width, part, y_);
+        const Unpacked of_x = {x_packer_, x_points.From(0, k), x.rows, width, part, x_};
+        const Unpacked of_y = {y_packer_, y_points.From(0, k), y.rows, width, part, y_};
         const int64_t next = std::min<int64_t>(columns.end - k - width, kWidth);
         PrefetchBlock(x_points.From(0, k + width), x.rows, next);
         PrefetchBlock(y_points.From(0, k + width), y.rows, next);
-        const int64_t stride =
-            Backpropagate(weighed, {weighed.weights, weighed.references, padded_rows, y.rows,
-                                    block.upper, width, x_, y_, grad_x_, grad_y_});
+        const int64_t stride = Backpropagate(weighed,
+                                             {weighed.weights, weighed.references, padded_rows,
+                                              y.rows, block.upper, width, x_, y_, grad_x_, grad_y_},
+                                             of_x, of_y);
         add(k, width, Rows<T>{grad_x_, stride}, Rows<T>{grad_y_, stride});
       }
       Worked(int64_t{x.rows} * y.rows * kWidth * pairs_.traits.cost + kWorkPerBatch);
@@ -98,6 +72,31 @@ class BlockSlopes {
  private:
   static constexpr int kWidth = kGradientWidth<T>;
 
+  // Some columns of one side's rows. Whatever pads them when they are packed is 0.
+  struct Unpacked {
+    void PackRows(int padded_rows) const {
+      const int first_cleared = width % kLanes<T> == 0 ? rows : 0;
+      std::fill(packed + first_cleared * kWidth, packed + padded_rows * kWidth, T{0});
+      packer.Copy(points, 0, rows, width, packed, kWidth, part);
+    }
+    void PackColumns(T* columns) const {
+      for (int k = 0; k < width; ++k) {
+        for (int j = rows & -kLanes<T>; j < RoundUp(rows, std::max(kLanes<T>, kGradientRows));
+             j += kLanes<T>)
+          hn::Store(hn::Zero(Tag<T>()), Tag<T>(), columns + k * kGradientBlock + j);
+      }
+      if (packer.rounds()) packer.Copy(points, 0, rows, width, packed, kWidth, part);
+      CopyBlock(packer.rounds() ? Matrix::Of(packed, kWidth) : points,
+                Matrix::Of(columns, kGradientBlock).Transposed(), rows, width);
+    }
+
+    const Packer<T>& packer;
+    Matrix points;
+    int rows, width;
+    UnitPart part;
+    T* packed;
+  };
+
   static T* TakeRows(const Side& side, Arena& arena) {
     return arena.Take<T>(std::min<int64_t>(RoundUp(side.rows, kGradientRows), kGradientBlock) *
                          kWidth);
@@ -105,10 +104,16 @@ class BlockSlopes {
 
   // Returns the stride of both gradients. A weight of 0 times a slope that is NaN or infinite would
   // spoil them, so whenever they are not finite they are computed again, with such pairs masked.
-  int64_t Backpropagate(const WeighedBlock<T>& weighed, const GradientTask<T>& task) {
+  int64_t Backpropagate(const WeighedBlock<T>& weighed, const GradientTask<T>& task,
+                        const Unpacked& x, const Unpacked& y) {
     const MetricKernels<T>& kernels = weighed.kernels;
+    const auto pack_rows = [&] {
+      x.PackRows(task.x_rows);
+      y.PackRows(task.y_rows);
+    };
+    if (!pairs_in_lanes_) pack_rows();
     const int64_t stride =
-        pairs_in_lanes_ ? InPairLanes(kernels, task) : InColumnLanes(kernels, task);
+        pairs_in_lanes_ ? InPairLanes(kernels, task, x, y) : InColumnLanes(kernels, task);
     if (!weighed.ignores_pairs) return stride;
     // If the slopes of y are minus those of x, whatever spoils one side spoils the other too.
     const bool checks_y = wants_y_ && !pairs_.traits.of_differences;
@@ -117,6 +122,7 @@ class BlockSlopes {
       return stride;
     }
     masked_ = true;
+    if (pairs_in_lanes_) pack_rows();
     std::fill_n(grad_y_, task.y_rows * kWidth, T{0});
     kernels.BackpropagateMasked(task);
     return kWidth;
@@ -129,11 +135,12 @@ class BlockSlopes {
     return kWidth;
   }
 
-  int64_t InPairLanes(const MetricKernels<T>& kernels, GradientTask<T> task) const {
-    std::fill_n(y_columns_, task.width * kGradientBlock, T{0});
+  int64_t InPairLanes(const MetricKernels<T>& kernels, GradientTask<T> task, const Unpacked& x,
+                      const Unpacked& y) const {
+    x.PackColumns(x_columns_);
+    y.PackColumns(y_columns_);
     std::fill_n(grad_y_columns_, task.width * kGradientBlock, T{0});
-    CopyBlock(Matrix::Of(y_, kWidth), Matrix::Of(y_columns_, kGradientBlock).Transposed(),
-              task.y_rows, task.width);
+    task.x = x_columns_;
     task.y = y_columns_;
     task.grad_y = grad_y_columns_;
     kernels.BackpropagateInPairLanes(task);
@@ -153,17 +160,10 @@ class BlockSlopes {
     return hn::AllFalse(d, hn::IsNaN(spoilt));
   }
 
-  static void Pack(const Packer<T>& packer, const Matrix& points, int rows, int padded_rows,
-                   int width, UnitPart part, T* to) {
-    const int first_cleared = width % kLanes<T> == 0 ? rows : 0;
-    std::fill(to + first_cleared * kWidth, to + padded_rows * kWidth, T{0});
-    packer.Copy(points, 0, rows, width, to, kWidth, part);
-  }
-
   const Pairs& pairs_;
   bool pairs_in_lanes_, wants_y_;
   Packer<T> x_packer_, y_packer_;
-  T *x_, *y_, *grad_x_, *grad_y_, *y_columns_, *grad_y_columns_;
+  T *x_, *y_, *grad_x_, *grad_y_, *x_columns_, *y_columns_, *grad_y_columns_;
   bool masked_ = false;
 };
 

@@ -1,7 +1,5 @@
 // The gradients of cdist and pdist: both from one pass over the pairs, always in the direct form.
 
-#include <thread>
-
 #include "cpu/gradient/block_gradients.h"
 #include "cpu/gradient/group_gradients.h"
 #include "cpu/operators.h"
@@ -28,7 +26,7 @@ class DistanceGradients {
 
     const int rounds = route_.schedule.rounds();
     const int64_t turn_count = rounds == 1 ? 0 : 2 * TasksPerRound();
-    int* const turns = driver.arena().Take<int>(turn_count);
+    int64_t* const turns = driver.arena().Take<int64_t>(turn_count);
     driver.Once([&] { std::fill_n(turns, turn_count, 0); });
     driver.Run(
         {route_.work, TasksPerRound(), rounds},
@@ -48,7 +46,7 @@ class DistanceGradients {
   }
 
   // For each slot of the schedule, `turns` has the round whose task may take it.
-  void RunTask(int64_t task, const BothTotals<T>& totals, int* turns,
+  void RunTask(int64_t task, const BothTotals<T>& totals, int64_t* turns,
                BlockGradients<T>& worker) const {
     const GradientSchedule& schedule = route_.schedule;
     const int64_t band = DivideOff(task, Bands());
@@ -60,23 +58,19 @@ class DistanceGradients {
     if (self() && shares[kX].slot > shares[kY].slot) return;
     const Range columns = {band * route_.band,
                            std::min((band + 1) * route_.band, job_.pairs.depth)};
-    const auto turn = [&](int side) {
+    const auto turn = [&](int side) -> int64_t& {
       const int64_t square = 2 * (shared_batch * Bands() + band) + (self() ? kX : side);
-      return std::atomic_ref(turns[square * schedule.tracks() + shares[side].slot]);
+      return turns[square * schedule.tracks() + shares[side].slot];
     };
 
     for (const int side : {kX, kY}) {
       if (round == 0 && totals[side]) totals[side]->Clear(shares[side], columns);
-      // Tasks start in order, so the one that this waits for is already running.
-      while (round > 0 && turn(side).load() < round) {
-        Worked(kWorkPerBlock);
-        std::this_thread::yield();
-      }
+      if (round > 0) AwaitTurn(turn(side), round);
     }
     worker.Run(shares, columns);
     if (round + 1 == schedule.rounds()) return;
-    turn(kX).store(round + 1);
-    if (!self() || shares[kX].slot != shares[kY].slot) turn(kY).store(round + 1);
+    std::atomic_ref(turn(kX)).store(round + 1);
+    if (!self() || shares[kX].slot != shares[kY].slot) std::atomic_ref(turn(kY)).store(round + 1);
   }
 
   GradientRoute route_;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
+#include <thread>
 
 #include "core/distance_job.h"
 #include "core/kernel.h"
@@ -28,6 +29,15 @@ struct Workload {
   int64_t tasks;   // So many can run side by side in each round.
   int rounds = 1;  // A task may wait for those of earlier rounds, since tasks start in order.
 };
+
+// Waits until an earlier task has raised `counter` to `turn`. Tasks start in order, so that one is
+// already running.
+inline void AwaitTurn(int64_t& counter, int64_t turn) {
+  while (std::atomic_ref(counter).load() < turn) {
+    Worked(kWorkPerBlock);
+    std::this_thread::yield();
+  }
+}
 
 class Driver {
  public:

@@ -25,6 +25,13 @@ class ExactStrip {
     return Matrix::Of(sums_[i] + begin, sums_.stride);
   }
 
+  // These two take all rows at once, which is faster where they are short.
+  void WriteAll(T* to, int64_t stride) const { repairer_.Finish(sums_, to, stride); }
+  const Strip<T>& KeepAll() const {
+    WriteAll(sums_.values, sums_.stride);
+    return sums_;
+  }
+
  private:
   const Strip<T>& sums_;
   Repairer<T>& repairer_;

@@ -177,6 +177,35 @@ class KernelsOf final : public KernelsOfTerms<T, typename Metric::Terms> {
     return doubted;
   }
 
+  bool FinishIfTrusted(Rows<T> sums, int rows, int count, T* distances,
+                       int64_t stride) const override {
+    const Tag<T> d;
+    const Metric metric = metric_;
+    const Vec<T> least = hn::Set(d, least_sum_);
+    const T* strip[kStripRows];
+    for (int i = 0; i < kStripRows; ++i) strip[i] = sums[std::min(i, rows - 1)];
+    auto doubt = hn::MaskFalse(d);
+    ForEachVector<T>(count, [&](int64_t j, auto lanes) CALIPERS_INLINE_LAMBDA {
+      // The total of the sizes keeps any NaN or infinity.
+      Vec<T> smallest = hn::Inf(d), total = hn::Zero(d);
+#pragma GCC unroll 6
+      for (const T* row : strip) {
+        const Vec<T> sum = hn::Load(d, row + j), size = kTraits.positive_terms ? sum : hn::Abs(sum);
+        smallest = hn::Min(smallest, size);
+        total += size;
+      }
+      doubt =
+          hn::Or(doubt, hn::Or(Doubtful(smallest, least, lanes), Doubtful(total, least, lanes)));
+    });
+    if (!hn::AllFalse(d, doubt)) return false;
+    if (kTraits.norm_degree == 2 && distances == sums.data) return true;  // A square is its sum.
+    for (int i = 0; i < rows; ++i) {
+      for (int j = 0; j < count; j += kLanes<T>)
+        hn::Store(metric.Finish(hn::Load(d, sums[i] + j)), d, distances + i * stride + j);
+    }
+    return true;
+  }
+
   void SumsBeyond(const T* distances, T* sums) const override {
     const Tag<T> d;
     hn::Store(math::SumBeyond(metric_, hn::Load(d, distances), margins_), d, sums);

@@ -64,6 +64,10 @@ class MetricKernels {
   virtual int Finish(const T* sums, int count, bool trust_zero, T* distances,
                      int64_t* doubts) const = 0;
 
+  // The same for the rows of a strip, but it does nothing and returns false if any may be in doubt.
+  virtual bool FinishIfTrusted(Rows<T> sums, int rows, int count, T* distances,
+                               int64_t stride) const = 0;
+
   // Turns one aligned vector of distances into their math::SumBeyond, perhaps in place.
   virtual void SumsBeyond(const T* distances, T* sums) const = 0;
 

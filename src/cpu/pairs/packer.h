@@ -14,12 +14,6 @@ using math::UnitPart;
 // Whether packed rows have the caller's values. If not, a route that packs nothing cannot sum them.
 inline bool PacksAsGiven(const Pairs& pairs) { return !pairs.traits.normalises; }
 
-// The absolute error of a small sum of packed rows is below this.
-template <class T>
-T ErrorOfSmallSums(const Pairs& pairs) {
-  return PacksAsGiven(pairs) ? math::LeastSum<T>(pairs) : 16 * std::numeric_limits<T>::epsilon();
-}
-
 // The least D^2 that leaves the product form room for the roundings of packing.
 inline double LeastPackedProduct(const Pairs& pairs) { return PacksAsGiven(pairs) ? 0 : 0.25; }
 

@@ -59,6 +59,13 @@ class Repairer {
     }
   }
 
+  // Finishes a whole strip, perhaps in place.
+  void Finish(const Strip<T>& strip, T* distances, int64_t stride) {
+    const Rows<T> sums = {strip.values, strip.stride};
+    if (kernels_.FinishIfTrusted(sums, strip.rows, block_.y.rows, distances, stride)) return;
+    for (int i = 0; i < strip.rows; ++i) Finish(strip.row + i, 0, sums[i], distances + i * stride);
+  }
+
  private:
   bool ZerosAreExact() const {
     const RowPair<T> first = loop_.Pair(block_.x.row, block_.y.row);

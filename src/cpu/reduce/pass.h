@@ -7,6 +7,9 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
+template <class T>
+class PartnerTotals;
+
 // A row of a pass's results has its sums, and then the gradient of its point, as far as each is
 // wanted.
 template <class T>
@@ -46,6 +49,7 @@ struct Pass {
   std::optional<BatchedMatrix<T>> sums;
   std::optional<MatrixLayout> gradient = std::nullopt;
   bool gives_scale_gradient = false;
+  const PartnerTotals<T>* partner = nullptr;  // If it is set, the other side needs no pass.
 };
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -1,9 +1,9 @@
-// The gradients of one piece of a pass's own side. A pair's weight comes from a fresh tile of
-// distances, and goes through the same slopes as a stored one.
+// The gradients of one piece of a pass's own side, and what it adds to a partner's. A pair's weight
+// comes from a fresh tile of distances, and goes through the same slopes as a stored one.
 #pragma once
 
 #include "cpu/pairs/exact_tiles.h"
-#include "cpu/reduce/pass.h"
+#include "cpu/reduce/partner_totals.h"
 
 namespace calipers::cpu::CALIPERS_ISA {
 
@@ -12,12 +12,15 @@ class RecomputedGradients {
  public:
   RecomputedGradients(const Pass<T>& pass, Arena& arena)
       : pass_(pass),
+        partner_(pass.partner),
         depth_(pass.pairs.depth),
-        slopes_(pass.pairs, pass.route.pairs_in_lanes, false, arena),
+        slopes_(pass.pairs, pass.route.pairs_in_lanes, partner_ && partner_->wants_gradient(),
+                arena),
         totals_(
             arena.Take<T>(pass.gradient ? CheckedProduct(pass.route.tiling.x_rows, depth_) : 0)),
         errors_(arena.Take<T>(pass.gradient ? pass.route.tiling.x_rows * depth_ : 0)),
-        terms_(arena.Take<T>(kStripRows * kGradientBlock)) {
+        terms_(arena.Take<T>(kStripRows * kGradientBlock)),
+        partner_sums_(arena.Take<T>(CheckedProduct(PartnerColumns(), kGradientBlock))) {
     const int64_t rows = RoundUp(pass.route.tiling.x_rows, kGradientRows);
     for (T** tile : {&distances_, &pulls_, &weights_, &references_})
       *tile = arena.Take<T>(rows * kGradientBlock);
@@ -34,42 +37,59 @@ class RecomputedGradients {
     for (T* sums : {totals_, errors_}) Fill(sums, pass_.gradient ? piece.rows * depth_ : 0, T{0});
   }
 
+  void StartBlock() const { Fill(partner_sums_, PartnerColumns() * kGradientBlock, T{0}); }
+
   // Weighs a strip against `count` points from a position on, and gives its terms.
   Rows<T> Weigh(const ExactStrip<T>& strip, int64_t position, int count) {
-    const int first = strip.row() * kGradientBlock;
-    TermStrip<T> terms = {{distances_ + first, kGradientBlock},
-                          strip.rows(),
-                          count,
-                          units_->factor(),
-                          other_->offsets() + position,
-                          {}};
-    const auto is_left_out = [&](int i) {
-      return terms.own_offsets[i] == -std::numeric_limits<T>::infinity();
-    };
-    for (int i = 0, at = first; i < strip.rows(); ++i, at += kGradientBlock) {
-      const int64_t own = piece_.row + strip.row() + i;
-      strip.Write(i, 0, distances_ + at);
-      terms.own_offsets[i] = own_->offsets()[own];
-      MultiplyValues(own_->table + own, own_->stride, {other_->table + position, other_->stride},
-                     is_left_out(i) ? 0 : own_->width, count, pulls_ + at);
+    const int first = strip.row() * kGradientBlock, rows = strip.rows();
+    const int64_t own = piece_.row + strip.row();
+    const T *const own_offsets = own_->offsets() + own, *const offsets =
+                                                            other_->offsets() + position;
+    const bool in_logs = pass_.job.in_logs();
+    T* const pulls = pulls_ + first;
+    strip.WriteAll(distances_ + first, kGradientBlock);
+    TermStrip<T> pairs = {{distances_ + first, kGradientBlock}, rows, count, units_->factor()};
+    if (in_logs) {
+      FindExponents(pairs, offsets, terms_);
+      for (int i = 0; i < rows; ++i) pairs.shifts[i] = -own_offsets[i];
     }
-    const T moment = pass_.terms.Weigh(terms, terms_, pulls_ + first);
-    for (int i = 0; i < strip.rows(); ++i) {
-      if (is_left_out(i)) std::fill_n(terms_ + i * kGradientBlock, count, T{0});
+    pass_.terms.Evaluate(pairs, terms_, pulls);
+    FindPulls(pairs,
+              {{own_->table + own, own_->stride},
+               {other_->table + position, other_->stride},
+               own_->width},
+              offsets, terms_, pulls);
+    for (int i = 0; i < rows; ++i) {
+      if (own_offsets[i] != -std::numeric_limits<T>::infinity()) continue;
+      for (T* values : {terms_, pulls}) std::fill_n(values + i * kGradientBlock, count, T{0});
     }
-    if (moments_ && pass_.job.scale_count == 1) *moments_ += moment;
-    return {terms_, kGradientBlock};
+    // A single scale's gradient is made of the pulls times r^2, or for logsumexp the distance.
+    if (moments_ && pass_.job.scale_count == 1) {
+      *moments_ += SumMoments<T>(
+          {{distances_ + first, kGradientBlock}, rows, count, in_logs ? 1 : units_->factor()},
+          pulls, !in_logs && pass_.pairs.traits.norm_degree == 1);
+    }
+    const Rows<T> terms = {terms_, kGradientBlock};
+    for (int64_t c = 0; c < PartnerColumns(); ++c)
+      AddMirroredProducts(terms, rows, count, own_->Column(c) + own,
+                          partner_sums_ + c * kGradientBlock);
+    return terms;
   }
 
   // Ends a block whose strips have been weighed. `first` is its first pair.
   void Backpropagate(const Block& block, const RowPair<T>& first) {
     if (moments_ && pass_.job.scale_count != 1) AddMomentsOfColumns(block, first);
-    if (!pass_.gradient) return;
-    slopes_.Run(WeighBlock(block, first), block, first.x, first.y, {0, depth_},
-                [&](int64_t column, int width, Rows<T> terms, Rows<T> /*of the other side*/) {
-                  AddCompensatedRows(terms, block.x.rows, width,
-                                     Matrix::Of(totals_ + column, depth_), errors_ + column);
-                });
+    const bool of_partner = partner_ && partner_->wants_gradient();
+    if (pass_.gradient || of_partner) {
+      slopes_.Run(WeighBlock(block, first), block, first.x, first.y, {0, depth_},
+                  [&](int64_t column, int width, Rows<T> of_own, Rows<T> of_other) {
+                    if (pass_.gradient)
+                      AddCompensatedRows(of_own, block.x.rows, width,
+                                         Matrix::Of(totals_ + column, depth_), errors_ + column);
+                    if (of_partner) partner_->AddGradients(block, column, width, of_other);
+                  });
+    }
+    if (partner_) partner_->Conclude(block, {partner_sums_, kGradientBlock});
   }
 
   void Read(int row, T* gradient) const {
@@ -78,6 +98,8 @@ class RecomputedGradients {
   }
 
  private:
+  int64_t PartnerColumns() const { return partner_ ? partner_->sum_columns() : 0; }
+
   WeighedBlock<T> WeighBlock(const Block& block, const RowPair<T>& first) const {
     const Tag<T> d;
     const Weigher<T>& weigher = *pass_.weigher;
@@ -134,11 +156,13 @@ class RecomputedGradients {
   }
 
   const Pass<T>& pass_;
+  const PartnerTotals<T>* partner_;
   int64_t depth_;
   BlockSlopes<T> slopes_;
   T* totals_;
   T* errors_;
   T* terms_;
+  T* partner_sums_;  // These are of one block, column by column.
   // These are for each pair of a block. A pull is the gradient of its distance, up to the units.
   T *distances_, *pulls_, *weights_, *references_;
 

@@ -125,37 +125,31 @@ class Reducer {
     for (int64_t first = others.begin; first < others.end; first += tiling_.y_rows) {
       block_.y = {batch_, first,
                   static_cast<int>(std::min<int64_t>(others.end - first, tiling_.y_rows))};
+      if (gradients_) gradients_->StartBlock();
       tiles_.Run(block_);
       if (gradients_) gradients_->Backpropagate(block_, tiles_.Pair(block_.x.row, first));
     }
   }
 
   Rows<T> Evaluate(const ExactStrip<T>& exact) {
-    const Matrix kept = exact.Keep(0, 0);
-    for (int i = 1; i < exact.rows(); ++i) exact.Keep(i, 0);
-    TermStrip<T> strip = {{kept.As<T>(), kept.row_stride},
-                          exact.rows(),
-                          block_.y.rows,
-                          units_.factor(),
-                          other_.offsets() + block_.y.row,
-                          {}};
+    const auto [row, rows, values, stride] = exact.KeepAll();
+    TermStrip<T> strip = {{values, stride}, rows, block_.y.rows, units_.factor()};
     if (pass_.gives_logs()) {
-      const auto peaks = PeaksOf(strip);
-      for (int i = 0; i < strip.rows; ++i)
-        strip.own_offsets[i] = ShiftBelowPeak(exact.row() + i, peaks[i]);
+      const auto peaks = FindExponents(strip, other_.offsets() + block_.y.row, values);
+      for (int i = 0; i < rows; ++i) strip.shifts[i] = ShiftBelowPeak(row + i, peaks[i]);
     }
-    pass_.terms.Evaluate(strip, kept.As<T>());
-    return strip.distances;
+    pass_.terms.Evaluate(strip, values, nullptr);
+    return strip.numbers;
   }
 
-  // A row's sum is kept relative to its largest term so far. Returns the offset that does so.
+  // A row's sum is kept relative to its largest term so far. Returns the shift that does so.
   T ShiftBelowPeak(int row, T peak) {
     if (peak > peaks_[row]) {
       if (peaks_[row] > -Limits::infinity())
         sums_.Multiply(row, 0, std::exp(double{peaks_[row]} - peak));
       peaks_[row] = peak;
     }
-    return std::isfinite(peaks_[row]) ? -peaks_[row] : 0;
+    return std::isfinite(peaks_[row]) ? peaks_[row] : 0;
   }
 
   void SumNearBoxes() {
@@ -169,7 +163,9 @@ class Reducer {
         {leaf_, pass_.pairs.depth}, piece_.rows, other_, units_.scales(),
         [&](T distance, T peak) {
           bound[0] = distance;
-          pass_.terms.Evaluate({{bound, 0}, 1, 1, units_.factor(), &peak, {offset}}, bound);
+          TermStrip<T> pair = {{bound, 0}, 1, 1, units_.factor(), {in_logs ? -offset : 0}};
+          if (in_logs) FindExponents(pair, &peak, bound);
+          pass_.terms.Evaluate(pair, bound, nullptr);
           return units_.factor() < 0 || !(bound[0] <= floor);
         },
         [&](Range others) {

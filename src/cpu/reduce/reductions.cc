@@ -150,19 +150,27 @@ class Reductions {
                      const WeightedSet<T>& y) const {
     const bool passes_y = wanted.of_y || wanted.of_values;
     const bool passes_x = wanted.of_x || (wanted.of_scale && !passes_y);
-    if (passes_x) {
-      RunPass<T>(driver,
-                 {job_, route_.of_x, *kernels_, *terms_, &*weigher_, job_.pairs, x, y, std::nullopt,
-                  wanted.of_x, wanted.of_scale.has_value()},
-                 route_.in_tree);
-    }
-    if (!passes_y) return;
     const auto sums =
         wanted.of_values ? std::optional(BatchedMatrix<T>{wanted.of_values}) : std::nullopt;
-    RunPass<T>(driver,
-               {job_, route_.of_y, *kernels_, *terms_, &*weigher_, job_.pairs.Swapped(), y, x, sums,
-                wanted.of_y, wanted.of_scale && !passes_x},
-               route_.in_tree);
+    Pass<T> of_x = {job_,       route_.of_x, *kernels_, *terms_,      &*weigher_,
+                    job_.pairs, x,           y,         std::nullopt, wanted.of_x};
+    Pass<T> of_y = {job_, route_.of_y, *kernels_, *terms_,    &*weigher_, job_.pairs.Swapped(),
+                    y,    x,           sums,      wanted.of_y};
+    // The side with more rows has more blocks, in which the other's pieces can follow one another.
+    const bool x_leads = passes_x && (!passes_y || job_.pairs.x.rows <= job_.pairs.y.rows);
+    Pass<T>& first = x_leads ? of_x : of_y;
+    const Pass<T>& second = x_leads ? of_y : of_x;
+    first.gives_scale_gradient = wanted.of_scale.has_value();
+    if (!passes_x || !passes_y || route_.in_tree) {
+      if (passes_x || passes_y) RunPass(driver, first, route_.in_tree);
+      if (passes_x && passes_y) RunPass(driver, second, route_.in_tree);
+      return;
+    }
+    const PartnerTotals<T> partner(second, first.route.tiling.y_rows, driver);
+    first.partner = &partner;
+    driver.Count(Way::kMirrored, job_.pairs.count());
+    RunPass(driver, first, false);
+    partner.Deliver(driver);
   }
 
   ReductionJob job_;

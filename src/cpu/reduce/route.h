@@ -1,7 +1,8 @@
 // Chooses the route of a reduction and its gradients, from the shapes alone.
 //
 // A pass sums over the other side for each row of its own side. The result takes one pass for x.
-// The gradients take one for x, one for y or both, so no two tasks ever add to the same row.
+// The gradients of both sides come from one pass too, except in a tree, where each side skips pairs
+// of its own.
 #pragma once
 
 #include "cpu/gradient/block_slopes.h"

@@ -6,102 +6,59 @@
 namespace calipers::cpu::CALIPERS_ISA {
 namespace {
 
-// One vector of the other side's points, as all rows of a strip see it.
+// One vector of the other side's offsets. Lanes past the points are left out too.
 template <class T>
-struct Others {
+struct Offsets {
   template <class Count>
-  HWY_INLINE Others(const TermStrip<T>& strip, int64_t j, Count count)
-      : offsets(hn::IfThenElse(hn::FirstN(Tag<T>(), count),
-                               LoadUpTo(Tag<T>(), strip.offsets + j, count),
-                               hn::Neg(hn::Inf(Tag<T>())))),
-        present(offsets != hn::Neg(hn::Inf(Tag<T>()))) {}
+  HWY_INLINE Offsets(const T* from, Count count)
+      : values(hn::IfThenElse(hn::FirstN(Tag<T>(), count), LoadUpTo(Tag<T>(), from, count),
+                              hn::Neg(hn::Inf(Tag<T>())))),
+        present(values != hn::Neg(hn::Inf(Tag<T>()))) {}
 
-  // This is minus infinity for a point that is left out, even if its distance is NaN.
-  HWY_INLINE Vec<T> Exponents(Vec<T> distances, T factor) const {
-    return hn::IfThenElse(present, hn::NegMulAdd(distances, hn::Set(Tag<T>(), factor), offsets),
-                          offsets);
-  }
-
-  Vec<T> offsets;
+  Vec<T> values;
   hn::Mask<Tag<T>> present;
 };
 
-// Calls store(place, compute(row, place, others)) for each vector of pairs. An exponential is a
-// long chain of steps, so the rows of a whole strip are computed before any is stored, and their
-// chains overlap.
-template <class T, class Compute, class Store>
-HWY_INLINE void ForEachInStrip(const TermStrip<T>& strip, const Compute& compute,
-                               const Store& store) {
-  const int64_t stride = strip.distances.stride;
-  const auto run =
-      [&]<int kRows>(int first, std::integral_constant<int, kRows>) __attribute__((always_inline)) {
-        ForEachVector<T>(strip.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
-          const Others<T> others(strip, j, count);
-          decltype(compute(0, 0, others)) results[kRows];
-#pragma GCC unroll 6
-          for (int i = 0; i < kRows; ++i)
-            results[i] = compute(first + i, (first + i) * stride + j, others);
-#pragma GCC unroll 6
-          for (int i = 0; i < kRows; ++i) store((first + i) * stride + j, results[i]);
-        });
-      };
-  if (strip.rows == kStripRows) return run(0, std::integral_constant<int, kStripRows>());
-  for (int i = 0; i < strip.rows; ++i) run(i, std::integral_constant<int, 1>());
+// Calls body(place, t) for each vector of pairs. An exponential needs most registers for its
+// constants, so a plain loop that does little else is faster than one over several rows.
+template <class T, class Body>
+HWY_INLINE void ForEachArgument(const TermStrip<T> strip, const Body& body) {
+  const Tag<T> d;
+  const Vec<T> factor = hn::Set(d, strip.factor);
+  for (int i = 0; i < strip.rows; ++i) {
+    const Vec<T> shift = hn::Set(d, strip.shifts[i]);
+    const int64_t first = i * strip.numbers.stride;
+    for (int64_t at = first; at < first + strip.count; at += kLanes<T>)
+      body(at, hn::MulAdd(hn::Load(d, strip.numbers.data + at), factor, shift));
+  }
 }
 
 template <class T, class Terms>
 class TermKernelsOf final : public TermKernels<T> {
-  static constexpr bool kInLogs = std::is_same_v<Terms, math::LogSumExp>;
-
  public:
-  void Evaluate(const TermStrip<T>& given, T* terms) const override {
+  void Evaluate(const TermStrip<T>& strip, T* terms, T* weights) const override {
     const Tag<T> d;
-    const TermStrip<T> strip = given;
-    ForEachInStrip(
-        strip,
-        [&](int i, int64_t at, const Others<T>& others) __attribute__((always_inline)) {
-          const Vec<T> distance = hn::Load(d, strip.distances.data + at);
-          return Terms::Term(ArgumentOf(strip, i, distance, others));
-        },
-        [&](int64_t at, Vec<T> term)
-            __attribute__((always_inline)) { hn::Store(term, d, terms + at); });
-  }
-
-  T Weigh(const TermStrip<T>& given, T* terms, T* pulls) const override {
-    const Tag<T> d;
-    const TermStrip<T> strip = given;
-    Vec<T> moment = hn::Zero(d);
-    ForEachInStrip(
-        strip,
-        [&](int i, int64_t at, const Others<T>& others) __attribute__((always_inline)) {
-          const Vec<T> distance = hn::Load(d, strip.distances.data + at),
-                       product = hn::Load(d, pulls + at);
-          const Vec<T> t = ArgumentOf(strip, i, distance, others);
-          const Vec<T> pull = hn::IfThenElseZero(hn::And(others.present, product != hn::Zero(d)),
-                                                 product * Terms::Weight(t));
-          const Vec<T> turned = Terms::kFormula == Formula::kEuclidean ? pull * t : pull;
-          moment += hn::IfThenElseZero(pull != hn::Zero(d), turned * (kInLogs ? distance : t));
-          return Weighed{hn::IfThenElseZero(others.present, Terms::Term(t)), pull};
-        },
-        [&](int64_t at, Weighed weighed) __attribute__((always_inline)) {
-          hn::Store(weighed.term, d, terms + at);
-          hn::Store(weighed.pull, d, pulls + at);
-        });
-    return hn::ReduceSum(d, moment);
-  }
-
- private:
-  struct Weighed {
-    Vec<T> term, pull;
-  };
-
-  static HWY_INLINE Vec<T> ArgumentOf(const TermStrip<T>& strip, int i, Vec<T> distance,
-                                      const Others<T>& others) {
-    const Tag<T> d;
-    if constexpr (!kInLogs) return distance * hn::Set(d, strip.factor);
-    return hn::Set(d, -strip.own_offsets[i]) - others.Exponents(distance, strip.factor);
+    if (weights == nullptr) {
+      return ForEachArgument(strip, [=](int64_t at, Vec<T> t) CALIPERS_INLINE_LAMBDA {
+        hn::Store(Terms::Term(t), d, terms + at);
+      });
+    }
+    ForEachArgument(strip, [=](int64_t at, Vec<T> t) CALIPERS_INLINE_LAMBDA {
+      const Vec<T> term = Terms::Term(t), weight = Terms::Weight(t);
+      hn::Store(term, d, terms + at);
+      hn::Store(weight, d, weights + at);
+    });
   }
 };
+
+// Where a strip lacks rows, its last one stands in for them.
+template <class T>
+HWY_INLINE std::array<int64_t, kStripRows> RowStartsOf(const TermStrip<T>& strip) {
+  std::array<int64_t, kStripRows> starts;
+  for (int i = 0; i < kStripRows; ++i)
+    starts[i] = std::min(i, strip.rows - 1) * strip.numbers.stride;
+  return starts;
+}
 
 template <int kColumns, class T>
 HWY_INLINE void AddSomeProducts(const T* const* terms, int count, Rows<T> columns, T* totals,
@@ -146,24 +103,80 @@ std::unique_ptr<const TermKernels<T>> TermKernels<T>::Make(Reduction reduction) 
 }
 
 template <class T>
-std::array<T, kStripRows> PeaksOf(const TermStrip<T>& strip) {
+std::array<T, kStripRows> FindExponents(TermStrip<T>& strip, const T* offsets, T* exponents) {
   const Tag<T> d;
-  Vec<T> lanes[kStripRows];
-  const T* rows[kStripRows];
-  for (int i = 0; i < kStripRows; ++i) {
-    lanes[i] = hn::Neg(hn::Inf(d));
-    rows[i] = strip.distances[std::min(i, strip.rows - 1)];
-  }
-  ForEachVector<T>(strip.count, [&](int64_t j, auto count) __attribute__((always_inline)) {
-    const Others<T> others(strip, j, count);
+  const auto starts = RowStartsOf(strip);
+  const T* const distances = std::exchange(strip.numbers.data, exponents);
+  const Vec<T> factor = hn::Set(d, std::exchange(strip.factor, T{-1}));
+  Vec<T> largest[kStripRows];
+  for (Vec<T>& lanes : largest) lanes = hn::Neg(hn::Inf(d));
+  ForEachVector<T>(strip.count, [&](int64_t j, auto count) CALIPERS_INLINE_LAMBDA {
+    const Offsets<T> others(offsets + j, count);
+    Vec<T> found[kStripRows];
 #pragma GCC unroll 6
     for (int i = 0; i < kStripRows; ++i)
-      lanes[i] = hn::Max(others.Exponents(hn::Load(d, rows[i] + j), strip.factor), lanes[i]);
+      found[i] = hn::NegMulAdd(hn::Load(d, distances + starts[i] + j), factor, others.values);
+    if (HWY_UNLIKELY(!hn::AllTrue(d, others.present))) {  // Their distances may be NaN.
+#pragma GCC unroll 6
+      for (Vec<T>& exponent : found)
+        exponent = hn::IfThenElse(others.present, exponent, others.values);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < kStripRows; ++i) {
+      hn::Store(found[i], d, exponents + starts[i] + j);
+      largest[i] = hn::Max(found[i], largest[i]);
+    }
   });
   std::array<T, kStripRows> peaks;
 #pragma GCC unroll 6
-  for (int i = 0; i < kStripRows; ++i) peaks[i] = hn::ReduceMax(d, lanes[i]);
+  for (int i = 0; i < kStripRows; ++i) peaks[i] = hn::ReduceMax(d, largest[i]);
   return peaks;
+}
+
+template <class T>
+void FindPulls(const TermStrip<T>& strip, const StripValues<T>& values, const T* offsets, T* terms,
+               T* weights) {
+  const Tag<T> d;
+  const auto [own, others, width] = values;
+  const int rows = strip.rows;
+  const int64_t stride = strip.numbers.stride;
+  ForEachVector<T>(strip.count, [&](int64_t j, auto count) CALIPERS_INLINE_LAMBDA {
+    Vec<T> products[kStripRows];
+#pragma GCC unroll 6
+    for (Vec<T>& product : products) product = hn::Zero(d);
+    for (int64_t c = 0; c < width; ++c) {
+      const Vec<T> other = hn::LoadU(d, others[c] + j);
+#pragma GCC unroll 6
+      for (int i = 0; i < kStripRows; ++i)
+        products[i] = hn::MulAdd(hn::Set(d, own[c][i]), other, products[i]);
+    }
+    const auto present = Offsets<T>(offsets + j, count).present;
+    if (HWY_UNLIKELY(!hn::AllTrue(d, present))) {
+#pragma GCC unroll 6
+      for (Vec<T>& product : products) product = hn::IfThenElseZero(present, product);
+      for (T* term = terms + j; term < terms + rows * stride; term += stride)
+        hn::Store(hn::IfThenElseZero(present, hn::Load(d, term)), d, term);
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < kStripRows; ++i) {
+      if (i == rows) break;
+      T* const weight = weights + i * stride + j;
+      hn::Store(hn::IfThenZeroElse(products[i] == hn::Zero(d), products[i] * hn::Load(d, weight)),
+                d, weight);
+    }
+  });
+  if (width * strip.count > kWorkPerReport) Worked(kStripRows * width * strip.count);
+}
+
+template <class T>
+T SumMoments(const TermStrip<T>& strip, const T* pulls, bool squares) {
+  const Tag<T> d;
+  Vec<T> sum = hn::Zero(d);
+  ForEachArgument(strip, [&](int64_t at, Vec<T> t) CALIPERS_INLINE_LAMBDA {
+    const Vec<T> pull = hn::Load(d, pulls + at);
+    sum += hn::IfThenZeroElse(pull == hn::Zero(d), (squares ? pull * t : pull) * t);
+  });
+  return hn::ReduceSum(d, sum);
 }
 
 template <class T>
@@ -202,37 +215,19 @@ void AddMirroredProducts(Rows<T> terms, int rows, int count, const T* values, T*
   });
 }
 
-template <class T>
-void MultiplyValues(const T* own, int64_t own_stride, Rows<T> columns, int64_t width, int count,
-                    T* products) {
-  const Tag<T> d;
-  constexpr int kVectors = 8;
-  static_assert(kGradientBlock % (kVectors * kLanes<T>) == 0);
-  for (int j = 0; j < count; j += kVectors * kLanes<T>) {
-    Vec<T> sums[kVectors];
-#pragma GCC unroll 8
-    for (Vec<T>& sum : sums) sum = hn::Zero(d);
-    for (int64_t c = 0; c < width; ++c) {
-      const Vec<T> value = hn::Set(d, own[c * own_stride]);
-#pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v)
-        sums[v] = hn::MulAdd(value, hn::LoadU(d, columns[c] + j + v * kLanes<T>), sums[v]);
-    }
-#pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) hn::Store(sums[v], d, products + j + v * kLanes<T>);
-  }
-  if (width * count > kWorkPerReport) Worked(width * count);
-}
-
 template class TermKernels<float>;
 template class TermKernels<double>;
-template std::array<float, kStripRows> PeaksOf(const TermStrip<float>&);
-template std::array<double, kStripRows> PeaksOf(const TermStrip<double>&);
+template std::array<float, kStripRows> FindExponents(TermStrip<float>&, const float*, float*);
+template std::array<double, kStripRows> FindExponents(TermStrip<double>&, const double*, double*);
+template void FindPulls(const TermStrip<float>&, const StripValues<float>&, const float*, float*,
+                        float*);
+template void FindPulls(const TermStrip<double>&, const StripValues<double>&, const double*,
+                        double*, double*);
+template float SumMoments(const TermStrip<float>&, const float*, bool);
+template double SumMoments(const TermStrip<double>&, const double*, bool);
 template void AddProducts(Rows<float>, int, int, Rows<float>, int64_t, float*, float*);
 template void AddProducts(Rows<double>, int, int, Rows<double>, int64_t, double*, double*);
 template void AddMirroredProducts(Rows<float>, int, int, const float*, float*);
 template void AddMirroredProducts(Rows<double>, int, int, const double*, double*);
-template void MultiplyValues(const float*, int64_t, Rows<float>, int64_t, int, float*);
-template void MultiplyValues(const double*, int64_t, Rows<double>, int64_t, int, double*);
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -10,18 +10,16 @@
 
 namespace calipers::cpu::CALIPERS_ISA {
 
-// Some points against some of the other side's. Arrays of pairs are aligned and hold whole vectors,
-// and all have the same stride.
+// A number for each pair of some points with some of the other side's. Arrays of pairs are aligned
+// and hold whole vectors, and all have the same stride.
 //
-// A term of logsumexp is exp(both offsets - factor distance). A kernel has no use for offsets, but
-// under either, a point of the other side whose offset is minus infinity is left out.
+// A reduction's formulas take t, which is a pair's number times the factor, plus its row's shift.
 template <class T>
 struct TermStrip {
-  Rows<T> distances;
+  Rows<T> numbers;
   int rows, count;
   T factor;
-  const T* offsets;
-  std::array<T, kStripRows> own_offsets;
+  std::array<T, kStripRows> shifts{};
 };
 
 template <class T>
@@ -31,18 +29,33 @@ class TermKernels {
 
   virtual ~TermKernels() = default;
 
-  // `terms` may be the distances themselves. For a kernel this reads no offsets.
-  virtual void Evaluate(const TermStrip<T>& strip, T* terms) const = 0;
-
-  // Also multiplies each pair's entry in `pulls` by its Weight, and pads those with zeros. A 0
-  // stays 0, whatever the distance. Returns the sum of the pulls times r^2, or for logsumexp times
-  // the distance, of which the gradient of a single scale is made.
-  virtual T Weigh(const TermStrip<T>& strip, T* terms, T* pulls) const = 0;
+  // Gives each pair's Term and, unless `weights` is null, its Weight. `terms` may be the numbers.
+  virtual void Evaluate(const TermStrip<T>& strip, T* terms, T* weights) const = 0;
 };
 
-// The largest exponent of each row of logsumexp, without its own offset. It may pass over a NaN.
+// Each point of the other side has an offset, and is left out if that is minus infinity.
+//
+// For logsumexp, this turns a strip of distances into one of exponents, perhaps in place: the
+// offset less the factor times the distance. Returns each row's largest, and may pass over a NaN.
 template <class T>
-std::array<T, kStripRows> PeaksOf(const TermStrip<T>& strip);
+std::array<T, kStripRows> FindExponents(TermStrip<T>& strip, const T* offsets, T* exponents);
+
+// Some columns of values for the rows of a strip, and for the points that they meet.
+template <class T>
+struct StripValues {
+  Rows<T> own, others;
+  int64_t width;
+};
+
+// Multiplies each weight by the dot product of its pair's values, which makes it a pull. That is 0
+// for a product of 0, whatever the weight. A point that is left out gets pulls and terms of 0.
+template <class T>
+void FindPulls(const TermStrip<T>& strip, const StripValues<T>& values, const T* offsets, T* terms,
+               T* weights);
+
+// The sum of the pulls times t, or times t^2. A pull of 0 adds nothing.
+template <class T>
+T SumMoments(const TermStrip<T>& strip, const T* pulls, bool squares);
 
 // Multiplies a strip of terms by some columns of values, and adds the products to compensated
 // totals, which have kStripRows entries for each column.
@@ -54,11 +67,5 @@ void AddProducts(Rows<T> terms, int rows, int count, Rows<T> columns, int64_t wi
 // products to `count` sums.
 template <class T>
 void AddMirroredProducts(Rows<T> terms, int rows, int count, const T* values, T* sums);
-
-// Gives the dot product of one point's values with those of each of `count` others. It reads and
-// writes up to a whole kGradientBlock of them.
-template <class T>
-void MultiplyValues(const T* own, int64_t own_stride, Rows<T> columns, int64_t width, int count,
-                    T* products);
 
 }  // namespace calipers::cpu::CALIPERS_ISA

@@ -3,7 +3,7 @@
 //
 //   values    v for y and the incoming gradient for x. Under logsumexp those of y are 1.
 //   share     the least part that the point has in the total size of any column of values
-//   offset    as in TermRow: the bias for y, and minus the result for x
+//   offset    the bias for y, and minus the result for x
 #pragma once
 
 #include "cpu/reduce/tuning.h"

@@ -82,8 +82,8 @@ void BackpropagateTile(const Metric metric, const GradientTask<T> task) {
   }
 }
 
-// This is for rows that would leave many lanes empty. Here lanes are rows of y, so y and its
-// gradient are transposed, kGradientBlock apart, and the pairs are padded with zeros to whole
+// This is for rows that would leave many lanes empty. Here lanes are rows of y, so x, y and the
+// gradient of y are transposed, kGradientBlock apart, and the pairs are padded with zeros to whole
 // vectors. grad_x has only `width` columns, and grad_y is never null.
 template <class T, class Metric>
 void BackpropagateTileInPairLanes(const Metric metric, const GradientTask<T> task) {
@@ -96,7 +96,7 @@ void BackpropagateTileInPairLanes(const Metric metric, const GradientTask<T> tas
       Vec<T> grad_x[kGradientRows];
 #pragma GCC unroll 4
       for (int i = 0; i < kGradientRows; ++i) {
-        x[i] = hn::Set(d, task.x[(row + i) * kGradientWidth<T> + k]);
+        x[i] = hn::Set(d, task.x[k * kGradientBlock + row + i]);
         grad_x[i] = hn::Zero(d);
       }
       for (int64_t j = task.upper ? row / kLanes<T> * kLanes<T> : 0; j < task.y_rows;
