@@ -61,6 +61,21 @@ def test_one_pass_gives_the_gradients_of_both_sides(wanted, m, n, instruction_se
     assert_close(found, dense, rtol=1e-11, atol=1e-11)
 
 
+@pytest.mark.parametrize("ways", [("direct",), ("tree",)])
+@pytest.mark.parametrize(("m", "n"), [(9, 20), (20, 9)])
+def test_a_nan_beside_the_points_reaches_their_gradients(ways, m, n, instruction_set):
+    """It may be in the incoming gradient, in v or in the bias."""
+    for function in (calipers.kernel_matmul, calipers.logsumexp):
+        for spoilt in (2, 3):
+            x, y, values, grad = given = tensors((m, 3), (n, 3), (n,), (m,))
+            given[spoilt][4] = math.nan
+            leaves = x.requires_grad_(), y.requires_grad_()
+            with forced(*ways):
+                of_x, of_y = torch.autograd.grad(function(x, y, values), leaves, grad)
+            own, other = (of_y, of_x) if spoilt == 2 else (of_x, of_y)
+            assert own[4].isnan().all() and other.isnan().all()
+
+
 @pytest.mark.parametrize("ways", [("direct", "mirrored"), ("product", "mirrored")])
 @pytest.mark.parametrize(("rows", "width"), [(1, 1), (131, 3), (1003, 1)])
 def test_a_set_against_itself_computes_each_pair_once(ways, rows, width, instruction_set):

@@ -13,10 +13,10 @@ struct Offsets {
   HWY_INLINE Offsets(const T* from, Count count)
       : values(hn::IfThenElse(hn::FirstN(Tag<T>(), count), LoadUpTo(Tag<T>(), from, count),
                               hn::Neg(hn::Inf(Tag<T>())))),
-        present(values != hn::Neg(hn::Inf(Tag<T>()))) {}
+        present(hn::Not(values == hn::Neg(hn::Inf(Tag<T>())))) {}
 
   Vec<T> values;
-  hn::Mask<Tag<T>> present;
+  hn::Mask<Tag<T>> present;  // A NaN is present, though `!=` is false for it on some targets.
 };
 
 // Calls body(place, t) for each vector of pairs. An exponential needs most registers for its
