@@ -25,6 +25,8 @@ struct Lanes<V> {
   CALIPERS_INLINE static V ProductError(V a, V b) { return MulSub(a, b, a * b); }
   CALIPERS_INLINE static V Residual(V a, V q, V b) { return NegMulAdd(q, b, a); }
 
+  CALIPERS_INLINE static bool HasSign(V v) { return Abs(v) > 0; }
+
   CALIPERS_INLINE static V Larger(V a, V b) {
 #ifdef __CUDA_ARCH__
     // Unlike the integer maximum, this takes an operand's absolute value for free.

@@ -18,6 +18,7 @@ struct Lanes<Dual<V>> {
   CALIPERS_INLINE static Dual<V> Splat(Scalar value) {
     return {Lanes<V>::Splat(value), Lanes<V>::Splat(0)};
   }
+  CALIPERS_INLINE static auto HasSign(Dual<V> v) { return Lanes<V>::HasSign(v.value); }
 };
 
 template <class V>

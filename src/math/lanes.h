@@ -19,6 +19,7 @@ namespace calipers::math {
 //   NormalLdexp(v, exponent)    the same, but faster, where 2^exponent is not below the normal
 //   range ProductError(a, b)          a b less its rounded value, exactly, for a and b near 1 or
 //   below Larger(a, b)                the maximum of values with a clear sign bit; NaN wins
+//   HasSign(v)                  whether v is neither zero nor NaN
 //   As<T>(v)                    static_cast, but a float saturates an integer (of 32 or 64 bits)
 //   BitsAs<T>(v)                std::bit_cast
 //   Residual(a, q, b)           about a - q b, with its exact sign even where there is no FMA

@@ -30,7 +30,7 @@ struct PairSlopes {
 // -1 or 1. Zero and NaN come back unchanged.
 template <class V>
 CALIPERS_INLINE V Sign(V v) {
-  return IfThenElse(Abs(v) > Splat<V>(0), CopySignToAbs(Splat<V>(1), v), v);
+  return IfThenElse(Lanes<V>::HasSign(v), CopySignToAbs(Splat<V>(1), v), v);
 }
 
 // Coincident points pass on no gradient, not even an infinite one.

@@ -10,7 +10,7 @@ namespace calipers::cpu::CALIPERS_ISA {
 
 struct GradientRoute {
   bool in_batch_lanes = false;
-  bool swaps = false;           // The blocks need an x that wants its gradient.
+  bool swaps = false;
   bool pairs_in_lanes = false;  // Otherwise columns are.
   Form remeasuring = Form::kSinglePairs;
   GradientSchedule schedule{};  // NOLINT(readability-redundant-member-init): it may be left out
@@ -25,7 +25,12 @@ GradientRoute ChooseGradientRoute(const Context& context, const DistanceBackward
   const bool broadcasts = job.pairs.x.repeats != 1 || job.pairs.y.repeats != 1;
   if (!broadcasts && !remeasures && TakesBatchLanes(job.pairs)) return {.in_batch_lanes = true};
 
-  const Pairs pairs = job.grad_x ? job.pairs : job.pairs.Swapped();
+  // The blocks need an x that wants its gradient. They weigh a row of x at a time, which against
+  // few rows of y would cost more than its pairs.
+  const bool tall = IsTall<T>(job.pairs) && job.pairs.y.rows < kLanes<T>;
+  const bool swaps = !job.grad_x || (job.grad_y && job.pairs.pairing == Pairing::kCross &&
+                                     Takes(Way::kSwapped, tall));
+  const Pairs pairs = swaps ? job.pairs.Swapped() : job.pairs;
   const int64_t depth = pairs.depth, padded_depth = RoundUp(depth, kLanes<T>);
 
   const GradientSchedule schedule(pairs);
@@ -35,7 +40,7 @@ GradientRoute ChooseGradientRoute(const Context& context, const DistanceBackward
   const int64_t tracks_per_thread = pairs.pairing == Pairing::kCross ? 2 : 4;
   const bool splits =
       pairs.x.shared_batches * schedule.tracks() < tracks_per_thread * threads && !remeasures;
-  return {.swaps = !job.grad_x,
+  return {.swaps = swaps,
           .pairs_in_lanes = TakesPairLanes<T>(pairs),
           .remeasuring =
               remeasures ? ChooseForm(pairs, PackingPays<T>(pairs), false) : Form::kSinglePairs,

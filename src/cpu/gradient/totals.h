@@ -47,6 +47,9 @@ class GradientTotals {
   void Add(const Piece& piece, int replica, int64_t column, int width, Rows<T> terms) const {
     AddCompensatedRows(terms, piece.rows, width, Sums(piece, replica, column),
                        compensated_ ? errors_ + Offset(piece, replica, column) : nullptr);
+    // The next columns can arrive while their terms are computed.
+    PrefetchBlock(Sums(piece, replica, column + width), piece.rows,
+                  std::min<int64_t>(pairs_.depth - column - width, width));
   }
 
   // Adds up the replicas, and writes the output.

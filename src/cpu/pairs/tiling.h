@@ -74,6 +74,11 @@ inline int64_t BlocksFor(const Context& context) {
   return context.threads == 1 ? 1 : int64_t{kBlocksPerThread} * context.threads;
 }
 
+// Gives the size of the fewest pieces of about one size, in whole units, that hold at most `most`.
+inline int EvenShare(int64_t count, int64_t most, int64_t unit) {
+  return static_cast<int>(std::min(count, RoundUp(CeilDiv(count, CeilDiv(count, most)), unit)));
+}
+
 // Gives the most rows of x and of y that fit the caches.
 template <class T>
 std::pair<int64_t, int64_t> LargestBlock(const Pairs& pairs, Form form, bool keeps_sums) {
@@ -107,12 +112,9 @@ Tiling ChooseTiling(const Pairs& pairs, Form form, bool keeps_sums, int64_t want
   const int64_t y_unit = form == Form::kInteger ? kCodedPanelRows
                          : packed               ? kPanelWidth<T>
                                                 : std::min<int64_t>(kLanes<T>, CeilDiv(n, wanted));
-  const auto even_share = [](int64_t count, int64_t most, int64_t unit) {
-    return std::min(count, RoundUp(CeilDiv(count, CeilDiv(count, most)), unit));
-  };
   const auto [most_x_rows, most_y_rows] = LargestBlock<T>(pairs, form, keeps_sums);
-  int64_t x_rows = even_share(m, most_x_rows, x_unit);
-  int64_t y_rows = even_share(n, most_y_rows, y_unit);
+  int64_t x_rows = EvenShare(m, most_x_rows, x_unit);
+  int64_t y_rows = EvenShare(n, most_y_rows, y_unit);
 
   const int64_t least_x_rows = form >= Form::kProduct ? kMinProductRows : 2 * x_unit;
   const double work_of_pair = WorkOfPair(pairs.depth, pairs.traits.cost);

@@ -17,6 +17,8 @@ inline constexpr int kSegmentDepth = 32 * kLanes<float>;
 // A backward block has so many rows of each side, and so many blocks are added plainly.
 inline constexpr int kGradientBlock = 128;
 inline constexpr int kPlainGradientSums = 32;
+// The rates for y are added plainly over so many rows of x, and then in double.
+inline constexpr int kTangentPieceRows = 64;
 // The product form is trusted from these shares D^2 / (|x|^2 + |y|^2) on: where a square root
 // halves the error, and where none does.
 inline constexpr double kRootedGuard = 0.25;
@@ -95,6 +97,7 @@ inline constexpr double kLastingWork = 20e6;
 // Where the split decides roundings it must not follow the thread count, and aims at these.
 inline constexpr int kProductBlocks = 16;
 inline constexpr int kGradientTracks = 32;
+inline constexpr int kTangentTasks = 25;
 
 // These choose between single pairs and packed panels.
 inline constexpr double kCyclesPerStep = 0.65;

@@ -30,17 +30,14 @@ template <class T>
 PassRoute ChoosePassRoute(const ReductionJob& job, const Pairs& pairs, bool in_tree,
                           bool backward) {
   const int64_t m = std::max<int64_t>(pairs.x.rows, 1), n = std::max<int64_t>(pairs.y.rows, 1);
-  const auto even_share = [](int64_t count, int64_t most, int64_t unit) {
-    return static_cast<int>(std::min(count, RoundUp(CeilDiv(count, CeilDiv(count, most)), unit)));
-  };
   PassRoute route;
   Tiling& tiling = route.tiling;
   // Only the direct form takes a scale for each column.
   tiling.form = ChooseForm(pairs, PackingPays<T>(pairs), job.scale_count == 1 && !in_tree);
   const int most_x_rows = backward || m < 4 * kBlockRows ? kSmallPieceRows : kBlockRows;
   const int most_y_rows = backward ? kGradientBlock : kPlainTermVectors * kLanes<T>;
-  tiling.x_rows = in_tree ? kSmallPieceRows : even_share(m, most_x_rows, kStripRows);
-  tiling.y_rows = in_tree ? most_y_rows : even_share(n, most_y_rows, kPanelWidth<T>);
+  tiling.x_rows = in_tree ? kSmallPieceRows : EvenShare(m, most_x_rows, kStripRows);
+  tiling.y_rows = in_tree ? most_y_rows : EvenShare(n, most_y_rows, kPanelWidth<T>);
   route.pairs_in_lanes = backward && TakesPairLanes<T>(pairs);
   route.work = WorkOf(pairs, WorkOfPair(pairs.depth, pairs.traits.cost) * (backward ? 3 : 1) +
                                  static_cast<double>(kWorkPerTerm + job.width));

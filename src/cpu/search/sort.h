@@ -1,6 +1,7 @@
 // Sorts one query's neighbours by (order of distance, index). No two of them have the same index.
 #pragma once
 
+#include "core/arithmetic.h"
 #include "core/monitor.h"
 #include "cpu/pairs/tuning.h"
 
@@ -23,6 +24,21 @@ struct Hits {
   K* indices;
 };
 
+// Not every instruction set compares unsigned lanes. Signed ones with the top bit flipped have the
+// same order.
+template <class V>
+HWY_INLINE auto AsSigned(V keys) {
+  const hn::RebindToSigned<hn::DFromV<V>> d;
+  return hn::Xor(hn::BitCast(d, keys), hn::SignBit(d));
+}
+
+template <class V, class Mask>
+HWY_INLINE V PlusOneWhere(Mask mask, V values) {
+  const hn::DFromV<V> d;
+  if constexpr (HWY_TARGET <= HWY_AVX3) return hn::MaskedAddOr(values, mask, values, hn::Set(d, 1));
+  return values - hn::VecFromMask(d, mask);
+}
+
 template <class V>
 HWY_INLINE auto Precedes(V order, V index, V other_order, V other_index) {
   return hn::Or(order < other_order, hn::And(order == other_order, index < other_index));
@@ -30,35 +46,62 @@ HWY_INLINE auto Precedes(V order, V index, V other_order, V other_index) {
 
 // Up to here, counting each hit's predecessors in lanes beats splitting the list.
 template <class K>
-inline constexpr int kMostRanked = 6 * kLanes<K>;
+inline constexpr int kMostRanked = (HWY_TARGET <= HWY_AVX3 ? 6 : 12) * kLanes<K>;
 
-// Returns false if two hits got one rank, which only kBreaksTies rules out.
-template <bool kBreaksTies, class K>
-HWY_INLINE bool RankHits(const Hits<K>& hits, int count, K* ranks) {
-  const Tag<K> d;
-  const Vec<K> one = hn::Set(d, 1);
-  Vec<K> total = hn::Zero(d);
-  for (int first = 0; first < count; first += kLanes<K>) {
-    const Vec<K> order = hn::LoadU(d, hits.orders + first),
-                 index = hn::LoadU(d, hits.indices + first);
-    const auto add = [&](Vec<K> rank, int i) {
-      const Vec<K> other = hn::Set(d, hits.orders[i]);
-      const auto before =
-          kBreaksTies ? Precedes(other, hn::Set(d, hits.indices[i]), order, index) : other < order;
-      return hn::MaskedAddOr(rank, before, rank, one);
-    };
-    Vec<K> parts[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    int i = 0;
-    for (; i + 4 <= count; i += 4) {
+// Returns false if two hits got one rank, which only kBreaksTies rules out. The hits are AsSigned,
+// and padded to a multiple of four with orders that precede nothing.
+template <bool kBreaksTies, class S>
+HWY_INLINE bool RankHits(const Hits<S>& hits, int count, S* ranks) {
+  const Tag<S> d;
+  Vec<S> total = hn::Zero(d);
+  for (int first = 0; first < count; first += kLanes<S>) {
+    const Vec<S> order = hn::Load(d, hits.orders + first),
+                 index = hn::Load(d, hits.indices + first);
+    Vec<S> parts[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    for (int64_t i = 0; i < count; i += 4) {
 #pragma GCC unroll 4
-      for (int n = 0; n < 4; ++n) parts[n] = add(parts[n], i + n);
+      for (int n = 0; n < 4; ++n) {
+        const Vec<S> other = hn::Set(d, hits.orders[i + n]);
+        parts[n] = PlusOneWhere(kBreaksTies
+                                    ? Precedes(other, hn::Set(d, hits.indices[i + n]), order, index)
+                                    : other < order,
+                                parts[n]);
+      }
     }
-    for (; i < count; ++i) parts[0] = add(parts[0], i);
-    const Vec<K> rank = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    const Vec<S> rank = (parts[0] + parts[1]) + (parts[2] + parts[3]);
     hn::Store(rank, d, ranks + first);
     total += hn::IfThenElseZero(hn::FirstN(d, count - first), rank);
   }
-  return hn::ReduceSum(d, total) == static_cast<K>(count * (count - 1) / 2);
+  return hn::ReduceSum(d, total) == count * (count - 1) / 2;
+}
+
+// Sorts up to kMostRanked hits.
+template <class K>
+HWY_INLINE void SortByRanks(const Hits<K> hits, int count) {
+  using S = hwy::MakeSigned<K>;
+  const Tag<K> d;
+  const Tag<S> signs;
+  HWY_ALIGN S orders[kMostRanked<K>], indices[kMostRanked<K>], ranks[kMostRanked<K>];
+  for (int i = 0; i < RoundUp(count, 4); i += kLanes<K>) {
+    const auto load = [&](const K* keys) {
+      const Vec<K> last = hn::Set(d, std::numeric_limits<K>::max());
+      return AsSigned(i < count
+                          ? hn::IfThenElse(hn::FirstN(d, count - i), hn::LoadU(d, keys + i), last)
+                          : last);
+    };
+    hn::Store(load(hits.orders), signs, orders + i);
+    hn::Store(load(hits.indices), signs, indices + i);
+  }
+  // Where there are ties at all, as on a lattice, the first hits are likely to have some.
+  const Vec<S> first = hn::Load(signs, orders);
+  const bool tied = hn::CountTrue(signs, hn::Or(first == hn::Set(signs, orders[0]),
+                                                first == hn::Set(signs, orders[1]))) > 2;
+  if (tied || !RankHits<false, S>({orders, indices}, count, ranks))
+    RankHits<true, S>({orders, indices}, count, ranks);
+  for (int i = 0; i < count; ++i) {
+    hits.orders[ranks[i]] = static_cast<K>(orders[i]) ^ hwy::SignMask<S>();
+    hits.indices[ranks[i]] = static_cast<K>(indices[i]) ^ hwy::SignMask<S>();
+  }
 }
 
 // Drops most of the hits that are not among the first `wanted`, and counts the rest. The lanes'
@@ -74,7 +117,7 @@ HWY_INLINE int64_t DropFarHits(const Hits<K> hits, int64_t count, int64_t wanted
 #pragma GCC unroll 16
   for (int lane = 0; lane < kLanes<K>; ++lane) {
     const Vec<K> other = hn::TableLookupLanes(least, hn::IndicesFromVec(d, hn::Set(d, lane)));
-    smaller = hn::MaskedAddOr(smaller, other < least, smaller, hn::Set(d, 1));
+    smaller = PlusOneWhere(other < least, smaller);
   }
   const Vec<K> bound = hn::MaxOfLanes(d, hn::IfThenElseZero(smaller < hn::Set(d, wanted), least));
   int64_t kept = 0;
@@ -130,19 +173,7 @@ void SortHits(Hits<K> hits, int64_t count, int64_t wanted, Hits<K> scratch) {
       count = nearer;
     }
   }
-  if (count < 2) return;
-  HWY_ALIGN K ranks[kMostRanked<K>];
-  // Where there are ties at all, as on a lattice, the first hits are likely to have some.
-  const Vec<K> first = hn::LoadU(d, hits.orders);
-  const auto equal =
-      hn::Or(first == hn::Set(d, hits.orders[0]), first == hn::Set(d, hits.orders[1]));
-  const bool tied = hn::CountTrue(d, hn::And(hn::FirstN(d, count), equal)) > 2;
-  if (tied || !RankHits<false>(hits, count, ranks)) RankHits<true>(hits, count, ranks);
-  hits.CopyTo(scratch, count);
-  for (int i = 0; i < count; ++i) {
-    hits.orders[ranks[i]] = scratch.orders[i];
-    hits.indices[ranks[i]] = scratch.indices[i];
-  }
+  if (count > 1) SortByRanks(hits, static_cast<int>(count));
 }
 
 }  // namespace calipers::cpu::CALIPERS_ISA

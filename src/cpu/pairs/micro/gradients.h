@@ -43,22 +43,34 @@ HWY_INLINE void BackpropagateRows(const Metric& metric, const GradientTask<T>& t
     x[t] = hn::Load(d, task.x + place(row + t / kVectors, t % kVectors));
     grad_x[t] = hn::Zero(d);
   }
-  for (int64_t j = task.upper ? row : 0; j < task.y_rows; ++j) {
+  // A step takes two vectors of y, from one row or from two, because each waits on its own sum.
+  const auto step = [&](int64_t j, auto rows) CALIPERS_INLINE_LAMBDA {
+    constexpr int kCount = rows * kVectors;
+    Vec<T> y[kCount], grad_y[kCount];
 #pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) {
-      const Vec<T> y = hn::Load(d, task.y + place(j, v));
-      Vec<T> grad_y = kWantsY ? hn::Load(d, task.grad_y + place(j, v)) : hn::Zero(d);
-#pragma GCC unroll 4
-      for (int i = 0; i < kGradientRows; ++i) {
-        const int t = i * kVectors + v;
-        const int64_t pair = (row + i) * kGradientBlock + j;
-        math::AddGradients<kWanted == Gradients::kMasked>(
-            metric, x[t], y, {hn::Set(d, task.weights[pair]), hn::Set(d, task.references[pair])},
-            grad_x[t], grad_y);
-      }
-      if constexpr (kWantsY) hn::Store(grad_y, d, task.grad_y + place(j, v));
+    for (int n = 0; n < kCount; ++n) {
+      const int64_t at = place(j + n / kVectors, n % kVectors);
+      y[n] = hn::Load(d, task.y + at);
+      grad_y[n] = kWantsY ? hn::Load(d, task.grad_y + at) : hn::Zero(d);
     }
+#pragma GCC unroll 8
+    for (int t = 0; t < kGradientRows * kCount; ++t) {
+      const int i = t / kCount, n = t % kCount, own = i * kVectors + n % kVectors;
+      const int64_t pair = (row + i) * kGradientBlock + j + n / kVectors;
+      math::AddGradients<kWanted == Gradients::kMasked>(
+          metric, x[own], y[n], {hn::Set(d, task.weights[pair]), hn::Set(d, task.references[pair])},
+          grad_x[own], grad_y[n]);
+    }
+#pragma GCC unroll 2
+    for (int n = 0; n < kCount; ++n) {
+      if (kWantsY) hn::Store(grad_y[n], d, task.grad_y + place(j + n / kVectors, n % kVectors));
+    }
+  };
+  int64_t j = task.upper ? row : 0;
+  if constexpr (kVectors == 1 && kWanted == Gradients::kOfBoth && Metric::kTraits.cost == 1) {
+    for (; j + 2 <= task.y_rows; j += 2) step(j, std::integral_constant<int, 2>());
   }
+  for (; j < task.y_rows; ++j) step(j, std::integral_constant<int, 1>());
 #pragma GCC unroll 8
   for (int t = 0; t < kGradientRows * kVectors; ++t) {
     hn::Store(grad_x[t], d, task.grad_x + place(row + t / kVectors, t % kVectors));

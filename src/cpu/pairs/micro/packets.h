@@ -29,25 +29,38 @@ HWY_INLINE auto WithDepth(int depth, const Body& body) {
   return body(depth);
 }
 
+// Joins those of kCount partial sums from kFirst on that are below `ways`, as ReduceEach would.
+template <bool kAdditive, int kFirst, int kCount, class Partial>
+HWY_INLINE auto JoinWays(int ways, const Partial& partial) {
+  if constexpr (kCount == 1) {
+    return partial(kFirst);
+  } else {
+    constexpr int kHalf = kCount / 2;
+    const auto left = JoinWays<kAdditive, kFirst, kHalf>(ways, partial);
+    if (kFirst + kHalf >= ways) return left;
+    return math::Combine<kAdditive>(left,
+                                    JoinWays<kAdditive, kFirst + kHalf, kHalf>(ways, partial));
+  }
+}
+
 // x(k) and y(k) give one column.
 template <class Terms, class Depth, class X, class Y>
 HWY_INLINE auto SumAsSinglePair(const Terms& terms, Depth depth, const X& x, const Y& y) {
   using V = decltype(x(0));
   constexpr int kWidth = kLanes<hn::TFromV<V>>;
+  constexpr bool kAdditive = Terms::kTraits.additive;
   const int ways = SumsInOrder<Terms>(depth) ? 1 : std::min<int>(depth, kWidth);
-  V partial[kWidth];
+  const auto sum_way = [&](int way) CALIPERS_INLINE_LAMBDA {
+    V sum = terms.Step(hn::Zero(hn::DFromV<V>()), x(way), y(way));
+    for (int k = way + ways; HWY_UNLIKELY(k < depth); k += ways) sum = terms.Step(sum, x(k), y(k));
+    return sum;
+  };
+  if constexpr (Terms::kTraits.cost == 1) return JoinWays<kAdditive, 0, kWidth>(ways, sum_way);
+  V partial[kWidth];  // A longer step is not worth a copy of its code for each way.
   int way = 0;
-  do {
-    partial[way] = terms.Step(hn::Zero(hn::DFromV<V>()), x(way), y(way));
-    for (int k = way + ways; k < depth; k += ways)
-      partial[way] = terms.Step(partial[way], x(k), y(k));
-  } while (++way < ways);
-  for (int gap = 1; gap < ways; gap *= 2) {
-    for (way = 0; way + gap < ways; way += 2 * gap) {
-      partial[way] = math::Combine<Terms::kTraits.additive>(partial[way], partial[way + gap]);
-    }
-  }
-  return partial[0];
+  do partial[way] = sum_way(way);
+  while (++way < ways);
+  return JoinWays<kAdditive, 0, kWidth>(ways, [&](int n) { return partial[n]; });
 }
 
 // Sums a packet with each of some points. Lists the points whose sum is within the cutoff of any
