@@ -10,7 +10,7 @@ from . import _native, _tensors
 from ._arrays import Array, are_tensors, write_into
 from ._errors import REFUSALS, name_function
 from ._metrics import metric_code
-from ._points import float_arrays, remeasured, was_widened
+from ._points import are_ready, float_arrays, remeasured, was_widened
 from ._types import AnyTensor, Metric
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ def cdist(
     """
     try:
         code, p = metric_code(metric, p)
+        if out is None and y is not x and are_ready(x, y):  # A tiny call would notice the rest.
+            return _native.cdist(x, y, code, p, None)
         if are_tensors(x, y):
             return _tensors.distance.cdist(x, y, code, p, out)
         if y is None or y is x:

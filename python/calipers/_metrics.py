@@ -15,6 +15,8 @@ SIMILARITIES = frozenset(["inner_product"])
 
 def metric_code(metric: str, p: float) -> tuple[int, float]:
     """The library's number for the metric, and the p that goes with it."""
+    if metric == "minkowski" and type(p) is float:  # The usual case must not slow a tiny call.
+        return 0, p
     if metric not in METRICS and metric not in POWERS:
         names = ", ".join([*METRICS, *POWERS])
         raise ValueError(f"unknown metric {metric!r}; expected one of {names}")

@@ -37,6 +37,17 @@ def optional_integer(name: str, value: Any) -> Any:
     return None if value is None else integer(name, value)
 
 
+def are_ready(x: Any, y: Any) -> bool:
+    """Whether both are float arrays that the native module takes as they are."""
+    return (
+        type(x) is type(y) is np.ndarray
+        and x.dtype is y.dtype
+        and x.dtype in _NUMPY_FLOATS
+        and x.flags.aligned
+        and y.flags.aligned
+    )
+
+
 def float_arrays(*values: Any) -> Sequence[Any]:
     """The values as arrays of one float dtype. One that is given twice is converted once.
 
