@@ -32,6 +32,7 @@ SUITES: dict[str, tuple[str, Callable[[], Iterable[Case]]]] = {
     "second-derivatives": ("A gradient penalty", distances.penalty_cases),
     "numpy": ("Distances through NumPy", distances.numpy_cases),
     "neighbours": ("Neighbours", neighbours.cases),
+    "neighbours-c": ("Neighbours through C", neighbours.c_cases),
     "clouds": ("Point clouds", neighbours.cloud_cases),
     "clouds-large": ("Millions of points", neighbours.large_cloud_cases),
     "index": ("A built index", indexes.cases),

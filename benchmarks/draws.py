@@ -135,7 +135,7 @@ def _cloud(rng: random.Random, square: bool, least_rows: int, takes_nan: bool = 
     return Workload(x, None if square else y, cloud=kind, dtype=_wide_dtype(rng))
 
 
-def _searched(rng: random.Random, takes_nan: bool = False) -> Workload:
+def _searched(rng: random.Random, takes_nan: bool = False, kept: bool = False) -> Workload:
     """A cloud, or else rows that are long enough for a scan."""
     square = rng.random() < 0.2
     if rng.random() < 0.4:
@@ -143,15 +143,17 @@ def _searched(rng: random.Random, takes_nan: bool = False) -> Workload:
     p = rng.choice([1, 2, 2, 2])
     metrics: list[Any] = ["minkowski"] * 3 + ["cosine", "inner_product"]
     x, y = _shapes(rng, 3e8, MOST_TERMS[p], columns=(5, 2048), square=square)
+    metric = rng.choice(metrics) if p == 2 else "minkowski"
     return Workload(
         x,
         None if square else y,
         p,
-        dtype=_wide_dtype(rng),
+        # Only Faiss has an index of long rows or ranges of inner products, and only in float32.
+        dtype=torch.float32 if kept or metric == "inner_product" else _wide_dtype(rng),
         clusters=rng.choice([0, 0, 0, 100]),
         large_columns=rng.choice([0, 0, 0, 0, 2]),
         layout=rng.choice(LAYOUTS),
-        metric=rng.choice(metrics) if p == 2 else "minkowski",
+        metric=metric,
     )
 
 
@@ -171,7 +173,7 @@ def chamfer(rng: random.Random) -> Draw:
 
 
 def index(rng: random.Random) -> Draw:
-    work, through = replace(_searched(rng), layout=""), _interface(rng)
+    work, through = replace(_searched(rng, kept=True), layout=""), _interface(rng)
     m, n, d = rng.choice([1, _size(rng, work.x[0])]), max(work.sizes[2], 1000), work.x[-1]
     served = Served(replace(work, x=(m, d), y=(n, d)), _neighbours_among(rng, work), [])
     return Draw(through, lambda: next(served.cases(through)))

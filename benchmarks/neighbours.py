@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .distances import CHECKED_ROWS, Workload
 from .harness import Case, Contender
-from .interfaces import TORCH, Interface
+from .interfaces import FROM_C, TORCH, Interface
 from .searches import Find, knn_peers, peers
 
 CLOUD_FLOOR = 1.5
@@ -169,6 +169,10 @@ LARGE_CLOUDS = [
 def cases() -> Iterator[Case]:
     yield chamfer_case(CHAMFER)
     yield from map(Knn.case, WORKLOADS)
+
+
+def c_cases() -> Iterator[Case]:
+    return (knn.case(FROM_C) for knn in WORKLOADS)
 
 
 def cloud_cases() -> Iterator[Case]:

@@ -9,6 +9,7 @@ from support import ROOT, run_python
 
 SMALL_CASES = """
     from benchmarks import farthest, harness, indexes, neighbours, radius, scaling, slow_data
+    from benchmarks import interfaces, reductions
     from benchmarks.distances import Workload
 
     scan, missing = (neighbours.cloud(kind, 40, 600) for kind in ("scan", "20% NaN"))
@@ -29,6 +30,16 @@ SMALL_CASES = """
                 assert not case.error or case.error(result) < 1e-4, (case.name, contender.name)
                 assert not contender.rehearse or contender.rehearse(0) > 0
         scaling.print_clouds([100, 200])
+        for through in (interfaces.TORCH, interfaces.NUMPY, interfaces.FROM_C):
+            for case in (
+                neighbours.Knn("Nearest", scan, 2).case(through),
+                neighbours.chamfer_case(scan, through),
+                *indexes.Served(scan, 3, []).cases(through),
+                radius.Radius(scan, 5).case(through),
+                farthest.Farthest(scan, 20).case(through),
+                *(reductions.Sum(name, scan, 2).case(through) for name in ("logsumexp", "laplace")),
+            ):
+                assert case.error(case.ours.call()) < 1e-4, (case.name, through.name)
 """
 
 
