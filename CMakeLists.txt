@@ -16,6 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Cuda.cmake)
 include(cmake/Compiler.cmake)
+include(cmake/System.cmake)
 include(cmake/Sanitize.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)

@@ -17,6 +17,3 @@ if(oldest AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS oldest)
   message(FATAL_ERROR "Calipers needs GCC ${oldest_GNU} or Clang ${oldest_Clang}, and "
                       "${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. Name another in CXX.")
 endif()
-
-# Not every linker lets LD_LIBRARY_PATH choose another libcalipers by default, as the tests do.
-add_link_options(LINKER:--enable-new-dtags)

@@ -13,7 +13,9 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from calipers._torch import build
+from torch.utils.cpp_extension import include_paths
+
+from calipers._adapter_recipe import compile_flags
 
 ROOT = Path(__file__).resolve().parents[1]
 Sources = dict[Path, list[str]]
@@ -28,7 +30,8 @@ def joined(name: str, parts: Iterable[Path]) -> Path:
 
 
 def adapter_source() -> Sources:
-    return {joined("adapter", (ROOT / "bindings/torch").glob("*.cc")): build.compile_flags()}
+    unit = joined("adapter", (ROOT / "bindings/torch").glob("*.cc"))
+    return {unit: compile_flags(include_paths())}
 
 
 def compiled_sources() -> Sources:

@@ -51,9 +51,7 @@ add_library(calipers SHARED cpu/instruction_sets.cc)
 target_include_directories(calipers PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(calipers PRIVATE calipers_front calipers_cuda Threads::Threads)
 set_target_properties(calipers PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
-# nodelete: the pool's threads outlive a dlclose, so their code must too.
-target_link_options(calipers PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-                    LINKER:-z,nodelete)
+link_as_c_library(calipers)
 
 set(kernel_sources
     cpu/backend.cc

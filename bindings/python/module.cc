@@ -1,11 +1,11 @@
 // calipers._native: the C API over NumPy arrays.
 
 #include <nanobind/nanobind.h>
-#include <unistd.h>
 
 #include <optional>
 
 #include "calipers/calipers.hpp"
+#include "core/system.h"
 #include "exit.h"
 #include "operators.h"
 
@@ -43,7 +43,7 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
 
 // Python runs signal handlers on the main thread only, so no other need wait for the GIL.
 int CheckSignals() {
-  if (gettid() != getpid() || !nb::is_alive()) return 0;
+  if (!system::IsMainThread() || !nb::is_alive()) return 0;
   const nb::gil_scoped_acquire acquired;
   return PyErr_CheckSignals();
 }
@@ -93,6 +93,7 @@ NB_MODULE(_native, module) {
   module.def("set_instruction_set",
              [](const char* name) { Check(calipers_set_instruction_set(name)); });
   module.def("set_progress_listener", SetProgressListener, nb::arg("listener").none());
+  module.def("raise_pending_exception", [] { throw nb::python_error(); });
   DefineDistances(module);
   DefineSearches(module);
   DefineReductions(module);

@@ -5,8 +5,9 @@
 #include <ATen/ops/empty_strided.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
-#include <pybind11/pybind11.h>
-#include <sys/mman.h>
+
+#include "core/system.h"
+#include "python_calls.h"
 
 namespace calipers::adapter {
 namespace {
@@ -18,7 +19,7 @@ constexpr uintptr_t kHugePage = uintptr_t{2} << 20;
 void AdviseHugePages(void* data, size_t bytes) {
   if (bytes < 2 * kHugePage) return;
   if (std::align(kHugePage, kHugePage, data, bytes)) {
-    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    system::AdviseHugePages(data, bytes / kHugePage * kHugePage);
   }
 }
 
@@ -53,10 +54,7 @@ std::optional<calipers_dtype> DTypeOf(at::ScalarType type) {
 
 void Check(calipers_status status) {
   if (status == CALIPERS_OK) return;
-  if (status == CALIPERS_INTERRUPTED) {
-    const pybind11::gil_scoped_acquire acquired;
-    throw pybind11::error_already_set();  // What the signal handler raised.
-  }
+  if (status == CALIPERS_INTERRUPTED) RaisePendingException();
   TORCH_CHECK_NOT_IMPLEMENTED(status != CALIPERS_BAD_DTYPE, calipers_last_error());
   // Programs look for this word in stock's message.
   TORCH_CHECK(status != CALIPERS_DIVISION_BY_ZERO, "ZeroDivisionError: ", calipers_last_error());

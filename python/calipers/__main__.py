@@ -4,7 +4,7 @@ import argparse
 
 import calipers
 
-from ._installation import LIBRARIES
+from ._installation import CUDA_OBSTACLE, LIBRARIES
 
 
 def main() -> None:
@@ -28,6 +28,8 @@ def main() -> None:
     supported = ", ".join(calipers.instruction_sets())
     print(f"instruction set: {calipers.get_instruction_set()} (this machine runs {supported})")
     print(f"back ends: {', '.join(calipers.backends())}")
+    if obstacle := CUDA_OBSTACLE.read_text():
+        print(f"built without CUDA: {obstacle}")
     print(f"threads: {calipers.get_num_threads()}")
 
 

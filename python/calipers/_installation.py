@@ -8,5 +8,7 @@ from . import _native
 _ROOT = Path(_native.__file__).parent
 
 ADAPTER_SOURCES = _ROOT / "adapter"
+PREBUILT_ADAPTERS = _ROOT / "prebuilt"
+CUDA_OBSTACLE = _ROOT / "cuda-obstacle.txt"  # Why the build has no GPU kernels.
 HEADERS = _ROOT / "include"
 LIBRARIES = _ROOT / "lib"

@@ -59,7 +59,7 @@ def enable(operators: Operators = None, *, devices: Devices = None) -> None:
 
     That holds on the named `devices`, "cpu" and "cuda". By default it holds on the CPU alone.
 
-    The first call with a given PyTorch compiles a small adapter, which is then cached.
+    If the package has no adapter for this PyTorch, the first call compiles one, which is cached.
     """
     global _standing
     names = _selection(operators, devices)
@@ -129,7 +129,10 @@ def _selection(operators: Operators, devices: Devices) -> frozenset[str]:
     names = _known(OPERATORS if operators is None else operators, OPERATORS, "operators")
     chosen = _known("cpu" if devices is None else devices, DEVICES, "devices")
     if names and "cuda" in chosen and not _has_cuda():
-        raise RuntimeError("cannot enable 'cuda': calipers or PyTorch was built without it")
+        raise RuntimeError(
+            "cannot enable 'cuda': calipers or PyTorch was built without it. "
+            "If it was calipers, `python -m calipers` says why."
+        )
     return frozenset(f"{name}:{device}" for device in chosen for name in names)
 
 

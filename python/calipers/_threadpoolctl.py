@@ -9,7 +9,7 @@ _MAX_THREADS = 1024
 
 class PoolController(threadpoolctl.LibController):  # type: ignore[misc]
     user_api = internal_api = "calipers"
-    filename_prefixes = ("libcalipers.so",)
+    filename_prefixes = ("libcalipers.",)
 
     def get_num_threads(self) -> int:
         return _native.num_threads()

@@ -1,7 +1,6 @@
 #include "core/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -9,8 +8,10 @@
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
+#include <memory>
 #include <thread>
+
+#include "core/system.h"
 
 namespace calipers {
 namespace {
@@ -33,7 +34,7 @@ void Await(const std::atomic<int>& value, Predicate ready) {
 class Pool {
  public:
   // False if another call has the pool.
-  bool TryRun(int count, const cpu_set_t& cores, Task task, void* argument) {
+  bool TryRun(int count, const system::Cores& cores, Task task, void* argument) {
     if (busy_.exchange(true)) return false;
     MoveTo(cores);
     Grow(count - 1);
@@ -52,10 +53,10 @@ class Pool {
 
  private:
   // Setting an affinity moves one thread only, so the helpers must be made to follow the caller.
-  void MoveTo(const cpu_set_t& cores) {
-    if (CPU_EQUAL(&cores, &cores_)) return;
+  void MoveTo(const system::Cores& cores) {
+    if (cores == cores_) return;
     cores_ = cores;
-    for (int i = 0; i < helpers_; ++i) pthread_setaffinity_np(threads_[i], sizeof cores, &cores);
+    for (int i = 0; i < helpers_; ++i) cores.Confine(threads_[i]);
   }
 
   void Grow(int helpers) {
@@ -88,7 +89,7 @@ class Pool {
   std::atomic<int> unfinished_ = 0;
   int helpers_ = 0;
   std::array<pthread_t, kMaxThreads> threads_{};
-  cpu_set_t cores_{};
+  system::Cores cores_;
   Task task_ = nullptr;
   void* argument_ = nullptr;
 };
@@ -114,20 +115,12 @@ int EnvironmentLimit() {
 std::atomic<int> chosen_threads = 0;
 std::atomic<int> environment_limit = EnvironmentLimit();
 
-// This clock moves every few milliseconds, and is read without a system call.
-int64_t CoarseNanoseconds() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
 // The cores that one thread may use, as last read.
 struct Affinity {
   void Read() {
-    // The call fails if the machine has more cores than a set holds.
-    if (sched_getaffinity(0, sizeof cores, &cores) != 0) std::memset(&cores, 0xff, sizeof cores);
-    count = CPU_COUNT(&cores);
-    read_at = CoarseNanoseconds();
+    cores = system::Cores::OfThisThread();
+    count = cores.Count();
+    read_at = system::CoarseNanoseconds();
   }
 
   int Threads() const {
@@ -135,7 +128,7 @@ struct Affinity {
     return chosen > 0 ? chosen : std::min<int>(count, environment_limit);
   }
 
-  cpu_set_t cores{};
+  system::Cores cores;
   int count = 0;
   int64_t read_at = -1;
 };
@@ -150,7 +143,7 @@ int DefaultThreads() {
 }
 
 int RecentDefaultThreads() {
-  return affinity.read_at == CoarseNanoseconds() ? affinity.Threads() : DefaultThreads();
+  return affinity.read_at == system::CoarseNanoseconds() ? affinity.Threads() : DefaultThreads();
 }
 
 void SetDefaultThreads(int threads) {

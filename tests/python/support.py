@@ -31,8 +31,8 @@ def served(*operators):
         assert after[name]["fell_back"] == before[name]["fell_back"], f"{name} fell back"
 
 
-# The dynamic loader knows the library by this name, as the package has loaded it.
-LIBRARY = ctypes.CDLL("libcalipers.so.0")
+# Through the module, this finds the very library that the package has loaded.
+LIBRARY = ctypes.CDLL(calipers._native.__file__)
 LIBRARY.calipers_way_name.restype = ctypes.c_char_p
 LIBRARY.calipers_way_count.restype = ctypes.c_int64
 

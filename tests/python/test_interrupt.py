@@ -5,6 +5,7 @@ import signal
 import numpy as np
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import calipers
 
@@ -27,9 +28,7 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["numpy", "torch"])
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
-def test_a_signal_stops_the_call(call, kind):
+def assert_stops(call, kind):
     assert calipers.pdist(endless(kind, 2, 1)) == 0  # Loads what the call needs.
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
@@ -40,3 +39,14 @@ def test_a_signal_stops_the_call(call, kind):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
     assert calipers.pdist(endless(kind, 2, 1)) == 0
+
+
+@pytest.mark.parametrize("kind", ["numpy", "torch"])
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_a_signal_stops_the_call(call, kind):
+    assert_stops(call, kind)
+
+
+def test_a_signal_stops_a_call_beneath_a_dispatch_mode():
+    with FlopCounterMode(display=False):
+        assert_stops(CALLS["cdist"], "torch")

@@ -1,16 +1,17 @@
 """The PyTorch side. Importing it loads the adapter, which defines `torch.ops.calipers`."""
 
 try:
-    import torch
+    import torch  # noqa: F401
 except ModuleNotFoundError as error:
     error.add_note("This part of calipers needs PyTorch: pip install 'calipers[torch]'")
     raise
 
 from .._results import allow_in_torch_load
-from .build import adapter_library
+from . import adapter_calls  # noqa: F401
+from .build import load_adapter
 
 allow_in_torch_load()
-torch.ops.load_library(adapter_library())
+load_adapter()
 
 # After loading: these add shape and batching rules to the adapter's operators.
 from . import distance_rules, elementwise_rules, neighbour_rules, reduction_rules  # noqa: E402, F401
