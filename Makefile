@@ -7,9 +7,14 @@ export PATH := $(BIN):$(PATH)
 unexport MAKEFLAGS
 
 .PHONY: demo test test-cuda bench lint format build sanitize fuzz
-.PHONY: test-large test-package test-oldest-torch test-aarch64
+.PHONY: wheel test-wheel test-large test-package test-oldest-torch test-aarch64 test-macos
 
-demo: build
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+# The demo and the tests share a build folder, so the library is compiled once.
+BUILD := $(INSTALL) --no-build-isolation --no-deps --editable . -Cbuild-dir=build -Cinstall.strip=false
+
+demo: .venv/ready-for-demo
+	$(BUILD) -Ccmake.define.CALIPERS_TESTS=OFF
 	$(BIN)/python examples/digits.py
 
 test: build
@@ -24,9 +29,15 @@ sanitize: .venv/ready
 	scripts/sanitize address
 	scripts/sanitize thread
 
-# These five are too slow for CI. docs/testing.md says what each needs.
+wheel:
+	scripts/wheel/build
+
+# These are too slow for CI. docs/testing.md says what each needs.
 fuzz: .venv/ready
 	scripts/sanitize address 600
+
+test-wheel:
+	scripts/wheel/check
 
 test-large: build
 	$(BIN)/python -m pytest tests/large
@@ -40,6 +51,9 @@ test-oldest-torch: .venv/ready
 test-aarch64: .venv/ready
 	scripts/check-aarch64
 
+test-macos: .venv/ready
+	scripts/check-macos
+
 # Options go in ARGS, for example: make bench ARGS="--help"
 bench: build
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -51,11 +65,17 @@ format: .venv/ready
 	scripts/lint --fix
 
 build: .venv/ready
-	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --editable . \
-	  -Cbuild-dir=build -Cinstall.strip=false -Ccmake.define.CALIPERS_TESTS=ON
+	$(BUILD) -Ccmake.define.CALIPERS_TESTS=ON
 
-.venv/ready: pyproject.toml
+.venv/ready: pyproject.toml | .venv/pip
+	$(INSTALL) --group build --group test --group bench --group lint
+	touch $@ .venv/ready-for-demo
+
+.venv/ready-for-demo: pyproject.toml | .venv/pip
+	$(INSTALL) --group build --group demo
+	touch $@
+
+.venv/pip:
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --no-compile --group build --group test --group bench --group lint
+	$(INSTALL) "pip>=25.1"
 	touch $@

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "array.h"
@@ -28,7 +29,7 @@ class Operand {
       }
       number_.dtype = overflow != 0 ? CALIPERS_UINT64 : CALIPERS_INT64;
     } else if (PyFloat_CheckExact(pointer) || PyComplex_CheckExact(pointer)) {
-      value_.complex = PyComplex_AsCComplex(pointer);
+      value_.parts = {PyComplex_RealAsDouble(pointer), PyComplex_ImagAsDouble(pointer)};
       number_.dtype = PyFloat_CheckExact(pointer) ? CALIPERS_FLOAT64 : CALIPERS_COMPLEX128;
     } else {
       array_.emplace(object);
@@ -47,7 +48,7 @@ class Operand {
   calipers_tensor number_{};
   union {
     uint64_t integer;
-    Py_complex complex;
+    std::array<double, 2> parts;
   } value_;
 };
 

@@ -52,7 +52,9 @@ int Plan::PlaceOf(const Tensor& tensor) const {
 void Plan::AddKernel(const char* backend, std::unique_ptr<Kernel> kernel) {
   backend_ = backend;
   const auto bytes = static_cast<size_t>(kernel->WorkspaceSize());
-  if (bytes > 0) workspace_size_ = std::max(workspace_size_, bytes + kWorkspaceAlignment - 1);
+  if (bytes > 0) {
+    workspace_size_ = std::max<size_t>(workspace_size_, bytes + kWorkspaceAlignment - 1);
+  }
   work_ += kernel->Work();
   kernels_.at(kernels_[0] ? 1 : 0) = std::move(kernel);
 }

@@ -5,9 +5,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/syscall.h>
+#endif
 
+#include <cfenv>
 #include <cstdint>
 #include <cstring>
 #include <ctime>
@@ -22,6 +25,11 @@ inline constexpr clockid_t kCoarseClock = CLOCK_MONOTONIC_COARSE;
 inline bool IsMainThread() { return syscall(SYS_gettid) == getpid(); }
 
 inline void AdviseHugePages(void* data, size_t bytes) { madvise(data, bytes, MADV_HUGEPAGE); }
+
+// A thread's rounding, and its treatment of subnormals.
+using FloatModes = femode_t;
+inline void GetFloatModes(FloatModes& modes) { fegetmode(&modes); }
+inline void SetFloatModes(const FloatModes& modes) { fesetmode(&modes); }
 
 // The cores that a thread may use.
 class Cores {
@@ -51,6 +59,11 @@ inline bool IsMainThread() { return pthread_main_np() != 0; }
 
 // macOS takes no such advice.
 inline void AdviseHugePages(void* /*data*/, size_t /*bytes*/) {}
+
+// macOS has the modes only as a part of the whole environment.
+using FloatModes = fenv_t;
+inline void GetFloatModes(FloatModes& modes) { fegetenv(&modes); }
+inline void SetFloatModes(const FloatModes& modes) { fesetenv(&modes); }
 
 // macOS has no affinity, so every thread may use all cores.
 class Cores {

@@ -1,9 +1,8 @@
 #include "core/workers.h"
 
-#include <cfenv>
-
 #include "core/error.h"
 #include "core/monitor.h"
+#include "core/system.h"
 
 namespace calipers {
 namespace {
@@ -16,7 +15,7 @@ struct Team {
   Monitor& monitor;
   // All take the caller's floating-point modes, so that one who flushes subnormals still gets the
   // same bits on any number of threads.
-  femode_t modes{};
+  system::FloatModes modes{};
   std::atomic<int> running = 0;
 };
 
@@ -37,9 +36,9 @@ void PollWhileOthersRun(Team& team) {
 
 void RunWorker(void* shared, int64_t worker) {
   Team& team = *static_cast<Team*>(shared);
-  femode_t own_modes;
-  fegetmode(&own_modes);
-  fesetmode(&team.modes);
+  system::FloatModes own_modes;
+  system::GetFloatModes(own_modes);
+  system::SetFloatModes(team.modes);
   if (team.lasts) ++team.running;
   try {
     const Reporter reporter(team.monitor);
@@ -47,7 +46,7 @@ void RunWorker(void* shared, int64_t worker) {
   } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
     // Only an interrupt ends a worker early, and the monitor knows of it.
   }
-  fesetmode(&own_modes);
+  system::SetFloatModes(own_modes);
   if (team.lasts && --team.running > 0 && team.monitor.OnCallingThread()) PollWhileOthersRun(team);
 }
 
@@ -55,7 +54,7 @@ void RunWorker(void* shared, int64_t worker) {
 
 void RunWorkers(const Context& context, int workers, bool lasts, Task task, void* argument) {
   Team team = {task, argument, lasts, Reporter::OfThisThread().monitor()};
-  fegetmode(&team.modes);
+  system::GetFloatModes(team.modes);
   context.parallel_for(context.host, workers, RunWorker, &team);
   team.monitor.FailIfInterrupted();
 }
