@@ -13,7 +13,9 @@ endif()
 function(link_as_c_library target)
   if(APPLE)
     # macOS never unloads a library that has thread-local variables.
-    target_link_options(${target} PRIVATE LINKER:-exported_symbol,_calipers_*)
+    set(exports ${PROJECT_BINARY_DIR}/exports.txt)
+    file(WRITE ${exports} "_calipers_*\n")
+    target_link_options(${target} PRIVATE LINKER:-exported_symbols_list,${exports})
   else()
     target_link_options(${target} PRIVATE LINKER:-z,nodelete
                         LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/exports.map)

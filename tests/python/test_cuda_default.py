@@ -23,17 +23,13 @@ def write_program(path, text):
 
 def write_toolkit(folder, version):
     """Its nvcc knows its version, and refuses to compile."""
-    for path in (
-        folder / "include/cuda_runtime.h",
-        folder / "lib/libcudart.so",
-        folder / "bin/nvcc",
-    ):
-        path.parent.mkdir(parents=True)
-        path.touch()
+    for name in ("bin/nvcc", "include/cuda_runtime.h", "lib/libcudart.so"):
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).touch()
     write_program(
         folder / "bin/nvcc",
         f'[ "$1" = --version ] && echo "Cuda compilation tools, release {version}, V{version}.1" '
-        '&& exit\necho "error: unsupported GNU version!" >&2; exit 1',
+        "&& exit\nexit 1",
     )
 
 
@@ -42,7 +38,7 @@ def write_toolkit(folder, version):
     [
         ("7.5", "13.0", "compute capability is 7.5"),
         ("9.0", "12.4", "no CUDA toolkit of version 12.6"),
-        ("9.0", "13.0", "could not build a small kernel: error: unsupported GNU version"),
+        ("9.0", "13.0", "CUDA 13.0.1 could not build a small kernel"),
         ("Driver/library version mismatch", "13.0", "no GPU: Driver/library version mismatch"),
     ],
 )
