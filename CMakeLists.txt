@@ -3,6 +3,7 @@ project(calipers VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CALIPERS_TESTS "Build the C++ tests" OFF)
 option(CALIPERS_DISPATCH "Build kernels for each instruction set, not just the compiler's own" ON)
+option(CALIPERS_AVX512 "Count AVX-512 among those" ON)
 option(CALIPERS_FUZZ "Build the fuzzer with the tests (needs Clang)" OFF)
 set(CALIPERS_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
 

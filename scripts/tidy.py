@@ -48,6 +48,7 @@ def compiled_sources() -> Sources:
             sources[path] = words[1 : words.index("-o")]
     kernels = [path for path in sources if path.parent.parent.is_relative_to(ROOT / "src/cpu")]
     flags = [sources.pop(path) for path in kernels][-1]
+    flags = [flag.replace("x86-64-v3", "x86-64-v4") for flag in flags]  # The build may lack it.
     return {joined("kernels", kernels): flags} | sources
 
 

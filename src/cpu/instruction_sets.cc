@@ -24,16 +24,17 @@ std::atomic<const Backend*> chosen = nullptr;
 }  // namespace
 
 std::span<const Backend* const> SupportedBackends() {
-#ifdef CALIPERS_X86_DISPATCH
-  static constexpr std::array kAll = {&avx512::kBackend, &avx2::kBackend, &baseline::kBackend};
   // These are the very levels that CMakeLists.txt compiles for, with every extension in them.
-  const bool has_avx2 = __builtin_cpu_supports("x86-64-v3");
-  const bool has_avx512 = __builtin_cpu_supports("x86-64-v4");
-  return std::span(kAll).last(!has_avx2 ? 1 : !has_avx512 ? 2 : 3);
-#else
-  static constexpr std::array kAll = {&baseline::kBackend};
-  return kAll;
+#ifdef CALIPERS_AVX512
+  static constexpr std::array kAll = {&avx512::kBackend, &avx2::kBackend, &baseline::kBackend};
+  if (__builtin_cpu_supports("x86-64-v4")) return kAll;
 #endif
+#ifdef CALIPERS_X86_DISPATCH
+  static constexpr std::array kUpToAvx2 = {&avx2::kBackend, &baseline::kBackend};
+  if (__builtin_cpu_supports("x86-64-v3")) return kUpToAvx2;
+#endif
+  static constexpr std::array kBaseline = {&baseline::kBackend};
+  return kBaseline;
 }
 
 const Backend& ActiveBackend() {

@@ -147,6 +147,8 @@ TEST_F(Interrupts, ReductionsAndTheirGradientsStop) {
     ExpectStops(calipers_plan_reduction, &sum, Out({n, 1}));
     ExpectStops(calipers_plan_reduction_backward, &sum, In({n, 1}), nullptr, nullptr, Out({n, 3}),
                 nullptr, Out({1}));
+    ExpectStops(calipers_plan_reduction_backward, &sum, In({n, 1}), nullptr, Out({n, 3}),
+                Out({n, 3}), nullptr, nullptr);
   }
 }
 

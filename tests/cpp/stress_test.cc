@@ -46,6 +46,8 @@ class Calls {
         std::bind_front(calipers_plan_chamfer, nullptr, x, grad_.get(), nullptr, nullptr,
                         Minkowski(1), gaps_[0].get(), partners_[0].get(), gaps_[1].get(),
                         partners_[1].get()),
+        std::bind_front(calipers_plan_reduction_backward, nullptr, &sum_, nearest_.get(), nullptr,
+                        sum_grads_[0].get(), sum_grads_[1].get(), nullptr, nullptr),
         std::bind_front(calipers_plan_div, nullptr, calipers_operand{dist_.get(), CALIPERS_TENSOR},
                         calipers_operand{row_.get(), CALIPERS_TENSOR}, CALIPERS_ROUND_FLOOR,
                         CALIPERS_FLOAT32, quotients_.get())};
@@ -59,7 +61,9 @@ class Calls {
   bool SameBits(const Calls& other) const {
     return quotients_.SameBits(other.quotients_) && grad_.SameBits(other.grad_) &&
            nearest_grad_.SameBits(other.nearest_grad_) && gaps_[0].SameBits(other.gaps_[0]) &&
-           partners_[1].SameBits(other.partners_[1]);
+           partners_[1].SameBits(other.partners_[1]) &&
+           sum_grads_[0].SameBits(other.sum_grads_[0]) &&
+           sum_grads_[1].SameBits(other.sum_grads_[1]);
   }
 
  private:
@@ -77,6 +81,11 @@ class Calls {
   Array<float> gaps_[2] = {Array<float>({kRows, 1}), Array<float>({kRows, 1})};
   Array<int64_t> partners_[2] = {Array<int64_t>({kRows, 1}, CALIPERS_INT64),
                                  Array<int64_t>({kRows, 1}, CALIPERS_INT64)};
+  Array<float> sum_grads_[2] = {Array<float>({kRows, kColumns}), Array<float>({kRows, kColumns})};
+  float lengthscale_ = 8;
+  calipers_tensor scale_ = api::View(&lengthscale_, {});
+  calipers_reduction sum_ = {x_.get(), x_.get(), nearest_.get(),    &scale_,
+                             nullptr,  nullptr,  CALIPERS_GAUSSIAN, kEuclidean};
 };
 
 class Stress : public testing::Test {

@@ -6,11 +6,9 @@ except ModuleNotFoundError as error:
     error.add_note("This part of calipers needs PyTorch: pip install 'calipers[torch]'")
     raise
 
-from .._results import allow_in_torch_load
 from . import adapter_calls  # noqa: F401
 from .build import load_adapter
 
-allow_in_torch_load()
 load_adapter()
 
 # After loading: these add shape and batching rules to the adapter's operators.
