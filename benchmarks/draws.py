@@ -143,7 +143,7 @@ def _searched(rng: random.Random, takes_nan: bool = False, kept: bool = False) -
     p = rng.choice([1, 2, 2, 2])
     metrics: list[Any] = ["minkowski"] * 3 + ["cosine", "inner_product"]
     x, y = _shapes(rng, 3e8, MOST_TERMS[p], columns=(5, 2048), square=square)
-    metric = rng.choice(metrics) if p == 2 else "minkowski"
+    metric: Any = rng.choice(metrics) if p == 2 else "minkowski"
     return Workload(
         x,
         None if square else y,

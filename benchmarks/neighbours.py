@@ -88,7 +88,7 @@ def chamfer_case(work: Workload, through: Interface = TORCH) -> Case:
         torch.autograd.grad(loss, (x, y))
         return loss.detach()
 
-    def with_search(find: Find) -> Tensor:
+    def with_search(find: Find) -> Any:
         """The fastest way with any search: find the indices, then differentiate those pairs."""
         nearest = (b.take_along_dim(find(a, b), -2) - a for a, b in directions)
         return finish(torch.stack([gaps.square().sum(-1).mean() for gaps in nearest]).sum())

@@ -8,7 +8,7 @@ import torch
 from awkward_points import awkward_points, differences, norms, pick
 from distance_reference import tolerance
 from elementwise_reference import FLOATS, assert_same
-from support import forced, taken
+from support import forced, taken, way_counts
 
 import calipers
 
@@ -26,6 +26,14 @@ def by_scan(x, y, k, **options):
 def assert_all_same(got, want):
     for one, other in zip(got, want, strict=True):
         assert_same(one, other)
+
+
+def test_points_of_many_columns_are_scanned():
+    """A tree would prune too little of them."""
+    y = np.random.default_rng(0).standard_normal((200000, 14), np.float32)
+    before = way_counts()["tree"]
+    assert (calipers.knn(y[:3000], y, 8).indices[:, 0] == np.arange(3000)).all()
+    assert way_counts()["tree"] == before
 
 
 def test_large_clouds_take_the_tree():

@@ -1,6 +1,6 @@
 // Whether a search is cheaper in a tree than by a scan, and how to walk the tree. The estimates are
-// in nanoseconds of one thread. They are fitted to uniform points, which a tree prunes worst, and
-// lie within about a third of the measured times.
+// in nanoseconds of one thread. They are fitted to uniform points of few columns, and there lie
+// within about a third of the measured times.
 #pragma once
 
 #include <cmath>
@@ -73,7 +73,8 @@ class SearchCosts {
          13 * k_ * (1 + 0.15 * k_) * std::log2(1 + met_together / k_) * kLanes<T> / 16) /
         queries;
     const bool in_packets = Takes(Way::kPackets, together < alone);
-    return {in_packets, (in_packets ? together : alone) * kWorkPerNanosecond};
+    const double excess = std::pow(kCostOfExtraColumn, std::max(depth_ - kMostFittedDepth, 0.0));
+    return {in_packets, (in_packets ? together : alone) * excess * kWorkPerNanosecond};
   }
 
  private:

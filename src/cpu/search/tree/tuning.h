@@ -41,6 +41,9 @@ inline constexpr double kWorkPerTreePoint = 1000;
 inline constexpr double kNanosecondsPerTree = 300;
 // A scan that also finds the nearest point of each row of y takes this much longer.
 inline constexpr double kChamferScans = 1.5;
+// Past so many columns, walks take longer than their estimate by this factor for each one more.
+inline constexpr int kMostFittedDepth = 8;
+inline constexpr double kCostOfExtraColumn = 1.5;
 // A radius search is planned as if it found this many neighbours. More cost any route the same.
 inline constexpr int64_t kUsualNeighbours = 8;
 
