@@ -30,9 +30,9 @@ def assert_all_same(got, want):
 
 def test_points_of_many_columns_are_scanned():
     """A tree would prune too little of them."""
-    y = np.random.default_rng(0).standard_normal((200000, 14), np.float32)
+    y = np.random.default_rng(0).standard_normal((200000, 12), np.float32)
     before = way_counts()["tree"]
-    assert (calipers.knn(y[:3000], y, 8).indices[:, 0] == np.arange(3000)).all()
+    assert (calipers.knn(y[:5000], y, 8).indices[:, 0] == np.arange(5000)).all()
     assert way_counts()["tree"] == before
 
 
