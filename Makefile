@@ -5,8 +5,10 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 # Ninja and the builds inside tests choose their own parallelism.
 unexport MAKEFLAGS
+# Packages are installed without bytecode, so each of the tests' many processes would compile torch.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cuda bench lint format build sanitize fuzz
+.PHONY: demo test test-python test-cpp test-conformance test-cuda bench lint format build sanitize fuzz
 .PHONY: wheel test-wheel test-large test-package test-oldest-torch test-aarch64 test-macos
 
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
@@ -17,9 +19,16 @@ demo: .venv/ready-for-demo
 	$(BUILD) -Ccmake.define.CALIPERS_TESTS=OFF
 	$(BIN)/python examples/digits.py
 
-test: build
-	$(BIN)/ctest --test-dir build --output-on-failure
+# With several jobs, the longest must start first.
+test: test-python test-cpp test-conformance
+
+test-python: build
 	$(BIN)/python -m pytest
+
+test-cpp: build
+	$(BIN)/ctest --test-dir build --output-on-failure
+
+test-conformance: build
 	$(BIN)/python -m pytest tests/conformance
 
 test-cuda: build
